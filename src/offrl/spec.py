@@ -1,0 +1,133 @@
+"""What a task observes and does, in the user's units."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offrl.errors import InputError
+
+Route = tuple[str | int, ...]
+"""The dictionary keys and tuple positions that lead to one array of an observation."""
+
+Observations = dict[str, np.ndarray]
+"""A batch of observations: for each part's name, an array of shape [batch, *part.shape]."""
+
+
+class Category(NamedTuple):
+    """One number of a flattened part that is a label, from `start` to `start + size - 1`."""
+
+    column: int
+    start: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Part:
+    """One array of an observation. A plain array is the only part, and has an empty route."""
+
+    route: Route
+    shape: tuple[int, ...]
+    dtype: str = "float32"  # Images keep "uint8".
+    categories: tuple[Category, ...] = ()
+    names: tuple[str, ...] = ()  # One for each number, where the user named them.
+
+    @property
+    def name(self) -> str:
+        """The part's key in `Observations`, and its input in an ONNX file."""
+        joined = ".".join(map(str, self.route))
+        if self.route and isinstance(self.route[0], str) and joined not in ("", "action", "mask"):
+            return joined
+        return ".".join(["observation", *map(str, self.route)])
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """A vector of actions, each inside its bounds."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    names: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """One choice among `size`, which the user numbers from `start`."""
+
+    size: int
+    start: int = 0
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The parts of an observation, in a fixed order, and the actions."""
+
+    parts: tuple[Part, ...]
+    action: Continuous | Discrete
+
+    @property
+    def features(self) -> int:
+        """The width that networks see: all parts joined, with each category one-hot."""
+        return sum(part.size + sum(c.size - 1 for c in part.categories) for part in self.parts)
+
+    def split(self, observation: Any) -> Observations:
+        """The arrays of an observation, or of a batch of them, matched by name and never by order."""
+        arrays = {}
+        for part in self.parts:
+            try:
+                value = observation
+                for key in part.route:
+                    value = value[key]
+                arrays[part.name] = np.asarray(value, dtype=part.dtype)
+            except (LookupError, TypeError, ValueError) as error:
+                raise InputError(
+                    f"The observation has no numbers for '{part.name}'. Give {self.describe_observation()}."
+                ) from error
+        return arrays
+
+    def describe_observation(self) -> str:
+        return ", ".join(f"'{part.name}' of shape {part.shape}" for part in self.parts)
+
+    def to_json(self) -> dict[str, Any]:
+        kind = "discrete" if isinstance(self.action, Discrete) else "continuous"
+        return {"parts": [asdict(part) for part in self.parts], kind: asdict(self.action)}
+
+    @staticmethod
+    def from_json(saved: Mapping[str, Any]) -> Spec:
+        parts = tuple(
+            Part(
+                route=tuple(part["route"]),
+                shape=tuple(part["shape"]),
+                dtype=part["dtype"],
+                categories=tuple(Category(*category) for category in part["categories"]),
+                names=tuple(part["names"]),
+            )
+            for part in saved["parts"]
+        )
+        if "discrete" in saved:
+            return Spec(parts, Discrete(**saved["discrete"]))
+        return Spec(parts, Continuous(**{key: tuple(value) for key, value in saved["continuous"].items()}))
+
+
+def leaves(nested: Any, route: Route = ()) -> Iterator[tuple[Route, Any]]:
+    """Walk dictionaries and tuples. Keys are sorted, so that every source gives the same order."""
+    if isinstance(nested, Mapping):
+        for key in sorted(nested):
+            yield from leaves(nested[key], (*route, key))
+    elif isinstance(nested, tuple):
+        for position, member in enumerate(nested):
+            yield from leaves(member, (*route, position))
+    else:
+        yield route, nested
