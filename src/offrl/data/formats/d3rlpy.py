@@ -1,0 +1,74 @@
+"""d3rlpy's HDF5 files: flat arrays in version 1, and a set of arrays for each episode in version 2."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import count, takewhile
+
+import numpy as np
+
+from offrl.data.checks import as_flags, require_rows
+from offrl.data.formats import episodic, flat
+from offrl.data.formats.hdf5 import Hdf5
+from offrl.data.log import Arrays, Log
+from offrl.errors import InputError
+
+OWN_NAMES = ("episode_terminals", "discrete_action", "version", "create_mask", "mask_size")
+
+
+def read_flat(file: Hdf5) -> Log:
+    names = file.names()
+    log = flat.read(file.origin, [name for name in names if name not in OWN_NAMES], file.nested)
+    if "discrete_action" in names:
+        log = replace(log, discrete=_flag(file, "discrete_action"))
+    if "version" not in names:
+        doubt = (
+            f"{file.origin} has no 'version', so it may predate d3rlpy 1.0. Check that each reward is on the "
+            "row of the action that earned it."
+        )
+        log = replace(log, warnings=(*log.warnings, doubt))
+    if "episode_terminals" not in names:
+        return log
+
+    ends = as_flags(f"{file.origin}: 'episode_terminals'", file.array("episode_terminals"))
+    require_rows(file.origin, "episode_terminals", ends, len(log))
+    # d3rlpy's own datasets flag the last two rows of a terminated episode. The last is the real one.
+    early = ~ends & np.append((log.terminals & ends)[1:], False)
+    terminals = log.terminals & ~early
+    timeouts = ends & ~terminals
+    return replace(
+        log, terminals=terminals, timeouts=timeouts if log.timeouts is None else timeouts | log.timeouts
+    )
+
+
+def read_episodes(file: Hdf5) -> Log:
+    names = set(file.names())
+    stated = int(file.scalar("num_episodes"))
+    stored = sum(name.startswith("rewards_") for name in names)
+    if stated != stored:
+        raise InputError(f"{file.origin} states {stated:,} episodes but holds {stored:,}. Write it again.")
+    episodes = [_episode(file, names, number) for number in range(stated)]
+    return episodic.join(file.origin, episodes, final_observations=False)
+
+
+def _episode(file: Hdf5, names: set[str], number: int) -> episodic.Episode:
+    plain = f"observations_{number}"
+    members = takewhile(names.__contains__, (f"{plain}_{position}" for position in count()))
+    observations: Arrays = {(position,): file.array(name) for position, name in enumerate(members)}
+    rewards = file.array(f"rewards_{number}")
+    last = np.arange(len(rewards)) == len(rewards) - 1
+    terminated = _flag(file, f"terminated_{number}")
+    return episodic.Episode(
+        observations=observations or {(): file.array(plain)},
+        actions=file.array(f"actions_{number}"),
+        rewards=rewards,
+        terminals=last & terminated,
+        timeouts=last & (not terminated),
+    )
+
+
+def _flag(file: Hdf5, name: str) -> bool:
+    value = file.scalar(name)
+    if value not in (0, 1):
+        raise InputError(f"{file.origin}: '{name}' is {value}. A flag must be 0 or 1.")
+    return bool(value)

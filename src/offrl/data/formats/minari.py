@@ -1,0 +1,140 @@
+"""Minari datasets, read without Minari, which would import whatever module the metadata names."""
+
+from __future__ import annotations
+
+import io
+import json
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from offrl.data.checks import as_flags
+from offrl.data.formats import episodic, minari_spaces
+from offrl.data.formats.hdf5 import Hdf5
+from offrl.data.formats.minari_spaces import Space
+from offrl.data.log import Log, label
+from offrl.data.memory import Budget
+from offrl.errors import InputError
+from offrl.spec import Discrete, Route
+
+JPEG_START = b"\xff\xd8\xff\xe0\x00\x10JFIF"
+
+Fetch = Callable[[str, Route], np.ndarray]
+"""Gives one stored array of an episode, by its column and its route inside that."""
+
+
+def read(folder: Path, budget: Budget) -> Log:
+    """Read a dataset's `data` folder."""
+    origin = str(folder)
+    metadata = json.loads((folder / "metadata.json").read_bytes())
+    for key in ("observation_space", "action_space", "total_episodes", "total_steps"):
+        if key not in metadata:
+            raise InputError(
+                f"{folder / 'metadata.json'} has no '{key}'. Add it, or write the dataset again."
+            )
+    spaces = minari_spaces.array_spaces(origin, json.loads(metadata["observation_space"]))
+    action_space = json.loads(metadata["action_space"])
+    action = minari_spaces.read_action(origin, action_space)
+
+    stored = _stored_episodes(folder, metadata.get("data_format", "hdf5"), budget)
+    episodes = [
+        _episode(f"{origin}, episode {number}", fetch, spaces, action_space, budget)
+        for number, fetch in enumerate(stored)
+    ]
+    log = episodic.join(origin, episodes, final_observations=True)
+    if (len(episodes), len(log)) != (metadata["total_episodes"], metadata["total_steps"]):
+        raise InputError(
+            f"{origin} holds {len(episodes)} episodes and {len(log)} steps, but its metadata.json states "
+            f"{metadata['total_episodes']} and {metadata['total_steps']}. Copy or write the dataset again."
+        )
+    step_limit = json.loads(metadata.get("env_spec") or "{}").get("max_episode_steps")
+    return replace(
+        log,
+        discrete=isinstance(action, Discrete),
+        action_space=action,
+        categories={route: minari_spaces.categories(space) for route, space in spaces.items()},
+        step_limit=None if step_limit is None else int(step_limit),
+    )
+
+
+def hdf5_name(column: str, route: Route) -> str:
+    return "/".join([column, *(key if isinstance(key, str) else f"_index_{key}" for key in route)])
+
+
+def _stored_episodes(folder: Path, data_format: str, budget: Budget) -> Iterator[Fetch]:
+    if data_format == "hdf5":
+        path = folder / "main_data.hdf5"
+        with h5py.File(path, "r") as root:
+            file = Hdf5(root, str(path), budget)
+            for number in range(sum(name.startswith("episode_") for name in file.names())):
+                yield partial(_fetch_hdf5, file.group(f"episode_{number}"))
+    elif data_format in ("arrow", "parquet"):
+        from offrl.data.formats import minari_arrow  # pyarrow is slow to import.
+
+        for number in range(sum(entry.name.isdecimal() for entry in folder.iterdir())):
+            yield minari_arrow.Table(folder / str(number) / f"part-0.{data_format}", budget).fetch
+    else:
+        raise InputError(f"{folder} is stored as '{data_format}'. Write it as hdf5, arrow or parquet.")
+
+
+def _fetch_hdf5(episode: Hdf5, column: str, route: Route) -> np.ndarray:
+    read = episode.array_or_bytes if column == "observations" else episode.array
+    return read(hdf5_name(column, route))
+
+
+def _episode(
+    where: str, fetch: Fetch, spaces: dict[Route, Space], action_space: Space, budget: Budget
+) -> episodic.Episode:
+    def shaped(column: str, route: Route, space: Space) -> np.ndarray:
+        what = f"{where}: '{label(column, route)}'"
+        stored, shape = fetch(column, route), minari_spaces.shape(space)
+        if _is_jpeg(stored, shape):
+            return _decode_jpeg(what, stored, shape, budget)
+        # Arrow flattens each row, and a lone number may or may not have its own axis.
+        if stored.shape[1:] not in (shape, (math.prod(shape),)) and (stored.ndim, shape) != (1, (1,)):
+            raise InputError(
+                f"{what} has rows of shape {stored.shape[1:]}, but its space has {shape}. Correct the space."
+            )
+        return stored.reshape(len(stored), *shape)
+
+    return episodic.Episode(
+        observations={route: shaped("observations", route, space) for route, space in spaces.items()},
+        actions=shaped("actions", (), action_space),
+        rewards=fetch("rewards", ()),
+        terminals=as_flags(f"{where}: 'terminations'", fetch("terminations", ())),
+        timeouts=as_flags(f"{where}: 'truncations'", fetch("truncations", ())),
+    )
+
+
+def _is_jpeg(stored: np.ndarray, shape: tuple[int, ...]) -> bool:
+    """Decided from what is stored, as older datasets have no flag for it."""
+    if stored.dtype == object:
+        return True
+    # Frames that all compress to one size make a plain 2-D array, just as flattened pixels do.
+    if stored.dtype != np.uint8 or stored.ndim != 2 or len(shape) < 2:
+        return False
+    return all(frame[:10].tobytes() == JPEG_START for frame in stored)
+
+
+def _decode_jpeg(what: str, frames: np.ndarray, shape: tuple[int, ...], budget: Budget) -> np.ndarray:
+    try:
+        from PIL import Image
+    except ImportError as error:
+        raise InputError(f'{what} holds JPEG images. To read them, run: pip install ".[minari]"') from error
+    budget.claim(what, (len(frames), *shape), np.dtype(np.uint8))
+    images = np.empty((len(frames), *shape), np.uint8)
+    for row, frame in enumerate(frames):
+        with Image.open(io.BytesIO(bytes(frame)), formats=["JPEG"]) as image:
+            found = (image.height, image.width, len(image.getbands()))
+            if found != (*shape, 1)[:3]:
+                raise InputError(
+                    f"{what}, row {row} is an image of shape {found}, but its space has {shape}. "
+                    "Correct the space."
+                )
+            images[row] = np.asarray(image).reshape(shape)
+    return images

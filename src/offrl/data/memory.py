@@ -1,0 +1,37 @@
+"""A cap on what one load may read, checked against declared sizes before anything is allocated."""
+
+from __future__ import annotations
+
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+
+from offrl.errors import InputError
+
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def machine_memory() -> int:
+    physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    allowed = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else "max"
+    return physical if allowed == "max" else min(physical, int(allowed))
+
+
+class Budget:
+    """A third of the memory, since joining and pairing rows makes up to two more copies."""
+
+    def __init__(self) -> None:
+        self.limit = machine_memory() // 3
+        self.used = 0
+
+    def claim(self, what: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        stays_bytes = dtype == np.uint8 and len(shape) != 2  # Images and raw bytes; the rest become floats.
+        self.used += math.prod(shape) * (1 if stays_bytes else max(dtype.itemsize, 4))
+        if self.used > self.limit:
+            raise InputError(
+                f"{what} has shape {shape}, which brings the data to {self.used / 1e9:,.1f} GB. The limit is "
+                f"{self.limit / 1e9:,.1f} GB, a third of this machine's memory. Load fewer episodes, or use "
+                "a larger machine."
+            )

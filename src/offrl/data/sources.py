@@ -1,0 +1,95 @@
+"""Turn what the user typed into the files and Minari datasets that it means."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from offrl.errors import InputError
+
+SUFFIXES = (".h5", ".hdf5", ".hdf", ".npz")
+MINARI_ID = re.compile(r"(?:\w[-\w]*/)*\w[-\w]*-v\d+")
+
+
+def find(data: Any) -> list[Path | Mapping[str, Any]]:
+    """Absolute paths in reading order, with a Minari dataset as its `data` folder. Arrays pass through."""
+    found: list[Path | Mapping[str, Any]] = []
+    for item in data if isinstance(data, list | tuple) else [data]:
+        if isinstance(item, Mapping):
+            found.append(item)
+        elif isinstance(item, str | os.PathLike) and os.fspath(item):
+            try:
+                found += [path.resolve() for path in _expand(os.fspath(item))]
+            except OSError as error:
+                raise InputError(f"{item} cannot be opened: {error}. Check the path.") from error
+        else:
+            raise InputError(
+                f"Cannot load {item!r:.60}. Give a path, a glob, a Minari id or a mapping of arrays."
+            )
+    if not found:
+        raise InputError("No data was given. Give a path, a glob, a Minari id or a mapping of arrays.")
+    return found
+
+
+def _expand(text: str) -> list[Path]:
+    pattern = os.path.expanduser(text)  # noqa: PTH111 (Path.expanduser raises on a name like "~old.npz")
+    if Path(pattern).exists():
+        return _contents(Path(pattern))
+    if matches := glob.glob(pattern, recursive=True):  # noqa: PTH207 (Path.glob refuses absolute patterns)
+        paths = (path for match in _in_order(map(Path, matches)) for path in _contents(match))
+        return list(dict.fromkeys(paths))
+    if MINARI_ID.fullmatch(text):
+        return _contents(_minari_dataset(text))
+    raise InputError(f"{text} does not exist, and matches no files. Check the path.")
+
+
+def _contents(path: Path) -> list[Path]:
+    if not path.is_dir():
+        in_minari = path.name in ("main_data.hdf5", "metadata.json") and _is_minari(path.parent)
+        return [path.parent if in_minari else path]
+    for folder in (path / "data", path):
+        if _is_minari(folder):
+            return [folder]
+    files = [file for file in path.iterdir() if file.suffix.lower() in SUFFIXES and file.name[0] != "."]
+    if not files:
+        raise InputError(
+            f"{path} is not a Minari dataset, and holds no {', '.join(SUFFIXES)} files. "
+            "Name the dataset's own folder, or its files."
+        )
+    return _in_order(files)
+
+
+def _is_minari(folder: Path) -> bool:
+    has_episodes = (folder / "main_data.hdf5").exists() or (folder / "0").is_dir()
+    return has_episodes and (folder / "metadata.json").is_file()
+
+
+def _in_order(paths: Iterable[Path]) -> list[Path]:
+    """Sorted with numbers by value, so that log-2 comes before log-10."""
+    return sorted(paths, key=lambda path: (re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)), path))
+
+
+def _minari_dataset(dataset_id: str) -> Path:
+    root = Path(os.environ.get("MINARI_DATASETS_PATH", Path.home() / ".minari" / "datasets"))
+    if (root / dataset_id).exists():
+        return root / dataset_id
+    missing = f"{dataset_id} is neither a path nor a Minari dataset in {root}"
+    # Published ids have a namespace. A name that starts with a local folder is a mistyped path.
+    namespace, slash, _ = dataset_id.partition("/")
+    if not slash or Path(namespace).exists():
+        raise InputError(f"{missing}. Check the name, or fetch a published dataset with `minari download`.")
+    try:
+        import minari
+
+        minari.download_dataset(dataset_id)
+    except ImportError as error:
+        raise InputError(f'{missing}. To download it, run: pip install ".[minari]"') from error
+    except Exception as error:  # Each of Minari's hosts has its own errors.
+        raise InputError(
+            f"{missing}, and the download failed: {error}. Check the id and the network."
+        ) from error
+    return root / dataset_id
