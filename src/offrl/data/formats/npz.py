@@ -16,6 +16,7 @@ from offrl.data.memory import Budget
 
 def read(path: Path, budget: Budget) -> Log:
     with zipfile.ZipFile(path) as archive:
+        _check_index(archive)
 
         def fetch(name: str) -> np.ndarray:
             what = f"{path}: '{name}'"
@@ -31,7 +32,13 @@ def read(path: Path, budget: Budget) -> Log:
                     raise zipfile.BadZipFile(f"'{name}' is longer than its header says")
             return as_numbers(what, array)
 
-        for entry in archive.infolist():
-            archive.open(entry).close()  # Compares its two stored names, so damage cannot hide an array.
         names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         return flat.read(str(path), names, fetch)
+
+
+def _check_index(archive: zipfile.ZipFile) -> None:
+    """The index has no checksum, and damage there could hide an optional array such as the time-outs."""
+    for entry in archive.infolist():
+        archive.open(entry).close()  # Compares the name with its second copy.
+        if b"PK" in entry.comment:  # A wrong length has swallowed the next entry.
+            raise zipfile.BadZipFile(f"the index is wrong after '{entry.filename}'")
