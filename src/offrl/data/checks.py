@@ -60,8 +60,8 @@ def checked(log: Log) -> Log:
     _check_shapes(log)
     log = replace(
         log,
-        observations=_typed(log.observations),
-        next_observations=log.next_observations and _typed(log.next_observations),
+        observations=_typed(log, log.observations),
+        next_observations=log.next_observations and _typed(log, log.next_observations),
         actions=log.actions.reshape(len(log), -1),
         rewards=as_column(f"{log.origin}: 'rewards'", log.rewards).astype(np.float32, copy=False),
     )
@@ -77,11 +77,12 @@ def describe(arrays: Arrays) -> str:
     )
 
 
-def _typed(arrays: Arrays) -> Arrays:
-    return {
-        route: array if array.dtype == np.uint8 and array.ndim > 2 else array.astype(np.float32, copy=False)
-        for route, array in arrays.items()
-    }
+def _typed(log: Log, arrays: Arrays) -> Arrays:
+    typed = {}
+    for route, array in arrays.items():
+        is_image = array.dtype == np.uint8 and array.ndim > 2 and not log.categories.get(route)
+        typed[route] = array if is_image else array.astype(np.float32, copy=False)
+    return typed
 
 
 def _check_shapes(log: Log) -> None:

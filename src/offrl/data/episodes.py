@@ -123,10 +123,10 @@ def _doubts_about_ends(
     if unflagged.any():
         doubts.append(
             f"{log.origin}: at {count(unflagged.sum(), 'row')} with no end flag, the next observation is not "
-            f"the following row's (first at {log.locate(int(unflagged.argmax()))}). Each counts as a time-out."
+            f"the following row's (first at {log.locate(int(unflagged.argmax()))}). Each is a time-out."
         )
     if not flagged[-1] and segment is None:
-        doubts.append(f"{log.origin}: the last row has no end flag. It counts as a time-out.")
+        doubts.append(f"{log.origin}: the last row has no end flag. It is read as a time-out.")
 
     timed_out = (flagged & ~log.terminals)[:-1]
     stores_rows = log.next_observations is not None and log.first_rows is None

@@ -40,7 +40,8 @@ def constant_columns(dataset: Dataset) -> Iterator[str]:
         name
         for block in blocks(dataset)
         for name, same in zip(block.names, (block.values == block.values[0]).all(axis=0), strict=True)
-        if same
+        # Where episodes terminate, a constant reward still says to last long, or to finish soon.
+        if same and not (block.role == "reward" and dataset.terminals.any())
     ]
     if constant and len(dataset) > 1:
         yield f"These columns never change: {_listed(constant)}."

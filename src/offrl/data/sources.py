@@ -57,8 +57,8 @@ def _contents(path: Path) -> list[Path]:
     files = [file for file in path.iterdir() if file.suffix.lower() in SUFFIXES and file.name[0] != "."]
     if not files:
         raise InputError(
-            f"{path} is not a Minari dataset, and holds no {', '.join(SUFFIXES)} files. "
-            "Name the dataset's own folder, or its files."
+            f"{path} holds no {', '.join(SUFFIXES)} files, nor a Minari dataset's episodes beside their "
+            "metadata.json. Name the dataset's own folder, or its files."
         )
     return _in_order(files)
 

@@ -93,8 +93,8 @@ def _layout(log: Log) -> str:
 def _require_name_each(flag: str, names: Sequence[str], columns: int, log: Log) -> None:
     if len(names) != columns:
         raise InputError(
-            f"{flag} gives {count(len(names), 'name')}, but {log.origin} has {count(columns, 'such column')}. "
-            "Name each one, in order."
+            f"{flag} gives {count(len(names), 'name')}, but {log.origin} has "
+            f"{count(columns, 'such column')}. Name each one, in order."
         )
 
 

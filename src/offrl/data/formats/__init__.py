@@ -24,7 +24,7 @@ def read(source: Path | Mapping[str, Any], budget: Budget) -> Log:
         raise
     except (PermissionError, BlockingIOError) as error:
         raise InputError(
-            f"{source} cannot be opened: {error}. Check its permissions, and close any program that writes it."
+            f"{source} cannot be opened: {error}. Check its permissions, and close whatever writes it."
         ) from error
     except MemoryError as error:
         raise InputError(f"{source} does not fit in the free memory. Free some, or load less.") from error

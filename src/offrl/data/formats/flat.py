@@ -16,7 +16,7 @@ SPELLINGS = {
     "observations": "observations observation obs states state",
     "actions": "actions action acts act",
     "rewards": "rewards reward rews rew",
-    "next_observations": "next_observations next_observation next_obs new_obs obs_next next_states next_state",
+    "next_observations": "next_observations next_observation next_obs new_obs next_states next_state",
     "terminals": "terminals terminal terminated terminateds terminations termination",
     "timeouts": "timeouts timeout truncated truncateds truncations truncation",
     "dones": "dones done",

@@ -1,0 +1,55 @@
+"""What `offrl inspect` reports."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from offrl.data.columns import Block, blocks
+from offrl.data.dataset import Dataset
+from offrl.data.episodes import lengths
+from offrl.spec import Discrete
+
+CHUNK_CELLS = 1_000_000
+
+
+def summarise(dataset: Dataset) -> dict[str, Any]:
+    """Counts, returns and each column's range, as plain JSON values. Lengths are in transitions."""
+    sizes = lengths(dataset.ends)
+    sizes = np.pad(sizes, (0, dataset.episodes - len(sizes)))  # An episode whose only row was dropped has 0.
+    return {
+        "rows": dataset.rows,
+        "episodes": dataset.episodes,
+        "transitions": len(dataset),
+        "terminals": int(dataset.terminals.sum()),
+        "dropped": dict(dataset.dropped),
+        "mean_return": dataset.mean_return,
+        "min_return": float(dataset.returns.min()),
+        "max_return": float(dataset.returns.max()),
+        "std_return": float(dataset.returns.std()),
+        "min_length": int(sizes.min()),
+        "median_length": float(np.median(sizes)),
+        "max_length": int(sizes.max()),
+        "discrete": isinstance(dataset.spec.action, Discrete),
+        "columns": [column for block in blocks(dataset) for column in _columns(block)],
+        "warnings": list(dataset.warnings),
+        "fingerprint": dataset.fingerprint,
+    }
+
+
+def _columns(block: Block) -> Iterator[dict[str, Any]]:
+    values = block.values
+    mean = values.mean(axis=0, dtype=np.float64)
+    # In chunks, as a float64 copy of a set of images would be eight times their size.
+    chunks = np.array_split(values, 1 + values.size // CHUNK_CELLS)
+    variance = sum(np.square(chunk - mean).sum(axis=0) for chunk in chunks) / len(values)
+    statistics = {
+        "min": values.min(axis=0),
+        "max": values.max(axis=0),
+        "mean": mean,
+        "std": np.sqrt(variance),
+    }
+    for column, name in enumerate(block.names):
+        yield {"name": name, "role": block.role} | {key: float(of[column]) for key, of in statistics.items()}
