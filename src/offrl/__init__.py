@@ -1,0 +1,64 @@
+"""Offline reinforcement learning on JAX: from logged decisions to an exported policy.
+
+Names load on first use, so that reading data or running a policy never waits for JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "algorithms.awac": ["AWAC"],
+    "algorithms.bc": ["BC"],
+    "algorithms.iql": ["IQL"],
+    "algorithms.rebrac": ["ReBRAC"],
+    "algorithms.sql_eql": ["EQL", "SQL"],
+    "algorithms.td3bc": ["TD3BC"],
+    "data": ["Dataset", "load"],
+    "errors": ["InputError", "OffrlError", "RunError"],
+    "policy": ["Policy"],
+    "runs": ["load_policy"],
+    "workflows.agents": ["agents"],
+    "workflows.demo": ["demo"],
+    "workflows.evaluate": ["evaluate"],
+    "workflows.export": ["export"],
+    "workflows.inspect": ["inspect"],
+    "workflows.results": ["Run", "Trial"],
+    "workflows.train": ["train"],
+}
+_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
+
+if TYPE_CHECKING:
+    from offrl.algorithms.awac import AWAC as AWAC
+    from offrl.algorithms.bc import BC as BC
+    from offrl.algorithms.iql import IQL as IQL
+    from offrl.algorithms.rebrac import ReBRAC as ReBRAC
+    from offrl.algorithms.sql_eql import EQL as EQL
+    from offrl.algorithms.sql_eql import SQL as SQL
+    from offrl.algorithms.td3bc import TD3BC as TD3BC
+    from offrl.data import Dataset as Dataset
+    from offrl.data import load as load
+    from offrl.errors import InputError as InputError
+    from offrl.errors import OffrlError as OffrlError
+    from offrl.errors import RunError as RunError
+    from offrl.policy import Policy as Policy
+    from offrl.runs import load_policy as load_policy
+    from offrl.workflows.agents import agents as agents
+    from offrl.workflows.demo import demo as demo
+    from offrl.workflows.evaluate import evaluate as evaluate
+    from offrl.workflows.export import export as export
+    from offrl.workflows.inspect import inspect as inspect
+    from offrl.workflows.results import Run as Run
+    from offrl.workflows.results import Trial as Trial
+    from offrl.workflows.train import train as train
+else:
+    __all__ = sorted(_MODULE_OF)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'offrl' has no attribute '{name}'")
+        return getattr(import_module(f"offrl.{_MODULE_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,8 @@
+"""A file for each algorithm, and what an algorithm of your own builds on."""
+
+from offrl.algorithms.agent import ActorCritic, Agent
+from offrl.algorithms.registry import register
+from offrl.algorithms.settings import setting
+from offrl.batch import Batch, Clock, Metrics
+
+__all__ = ["ActorCritic", "Agent", "Batch", "Clock", "Metrics", "register", "setting"]

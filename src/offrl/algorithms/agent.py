@@ -1,0 +1,141 @@
+"""What an agent is: an immutable record of settings, with pure methods over a state pytree."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, Self, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from offrl.algorithms.settings import Setting, nearest, read_settings, setting
+from offrl.batch import Batch, Clock, Metrics
+from offrl.errors import InputError
+from offrl.nn import MLP, Critics, NormPlace, QFunctions
+from offrl.nn.initialisers import Initialiser
+from offrl.policy import Network
+from offrl.spec import Continuous, Spec
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class _Record:
+    """Makes each subclass a frozen dataclass that checks its settings, and a pytree of its floats."""
+
+    declared: ClassVar[dict[str, Setting]]
+
+    def __init_subclass__(cls) -> None:
+        cls.declared = read_settings(dataclasses.dataclass(frozen=True, kw_only=True)(cls))
+        jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
+
+    def __post_init__(self) -> None:
+        for name, declared in self.declared.items():
+            object.__setattr__(self, name, declared.check(getattr(self, name)))
+
+    def _flatten(self) -> tuple[list[Any], Any]:
+        traced = tuple(name for name, each in self.declared.items() if each.type is float or each.traced)
+        static = tuple((name, getattr(self, name)) for name in self.declared if name not in traced)
+        return [getattr(self, name) for name in traced], (traced, static)
+
+    @classmethod
+    def _unflatten(cls, layout: Any, values: Any) -> Self:
+        traced, static = layout
+        record = object.__new__(cls)  # Traced values cannot be checked.
+        record.__dict__.update(zip(traced, values, strict=True), **dict(static))
+        return record
+
+
+class Agent(_Record):
+    """The settings that every agent has, and the methods that the trainer calls."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    suits: ClassVar[tuple[type, ...]] = (Continuous,)
+    advice: ClassVar[str] = "Train for longer, and compare with bc."
+    """What to change when a run ends below its logs."""
+
+    batch_size: int = setting(256, "Transitions in each update.", at_least=1)
+    hidden: tuple[int, ...] = setting((256, 256), "Widths of the hidden layers.", at_least=1)
+    actor_lr: float = setting(3e-4, "The actor's learning rate.", at_least=0)
+    actor_schedule: Literal["constant", "cosine"] = setting(
+        "constant", "Whether the actor's rate decays to zero over schedule_steps. Online it is constant."
+    )
+    schedule_steps: int | None = setting(
+        None, "Steps over which schedules run. None: the run's first --steps.", at_least=1, traced=True
+    )
+    observation_scaling: Literal["standard", "raw"] = setting(
+        "standard", "standard: (s - mean) / (std + std_offset), with the statistics of the logs."
+    )
+    std_offset: float = setting(0.0, "Above 0, scaling depends on the observations' units.", at_least=0)
+
+    def init(self, rng: np.random.Generator, spec: Spec) -> Any:
+        """The state before training: a pytree of arrays."""
+        raise NotImplementedError
+
+    def update(self, state: Any, batch: Batch, key: Array, clock: Clock) -> tuple[Any, Metrics]:
+        """One gradient step. It is compiled, so it must be pure."""
+        raise NotImplementedError
+
+    def policy(self, state: Any) -> Network:
+        return state.actor.network.export()
+
+    def period(self, online: bool) -> int:
+        """Updates in each cycle. `clock.actor_turn` is true for the last of them."""
+        return 1
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> Self:
+        """The agent with a published recipe, and any changes to it."""
+        return cls(**{**cls.preset_settings(name), **changes})
+
+    @classmethod
+    def preset_settings(cls, name: str) -> Mapping[str, Any]:
+        if name not in cls.presets:
+            known = ", ".join(cls.presets) or "none"
+            raise InputError(
+                f"{cls.__name__} has no preset '{name}'.{nearest(name, cls.presets)} Its presets: {known}."
+            )
+        return cls.presets[name]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.declared}
+
+    def replace(self, **changes: Any) -> Self:
+        return type(self)(**{**self.settings, **changes})
+
+    def actor_rate(self, clock: Clock) -> float | Array:
+        if self.actor_schedule == "constant" or clock.online:
+            return self.actor_lr
+        return self.actor_lr * (1 + jnp.cos(jnp.pi * clock.progress)) / 2
+
+    def actor_sizes(self, spec: Spec) -> tuple[int, ...]:
+        return (spec.features, *self.hidden, spec.action.size)
+
+
+class ActorCritic(Agent):
+    """An agent that learns from rewards. Its state has the fields `actor` and `critics`."""
+
+    gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
+    tau: float = setting(0.005, "How far the targets move towards the live networks.", at_least=0, at_most=1)
+    critic_lr: float = setting(3e-4, "The critics' learning rate.", at_least=0)
+    critics: int = setting(2, "How many Q networks there are.", at_least=1)
+    critic_hidden: tuple[int, ...] | None = setting(None, "Their widths. None: as hidden.", at_least=1)
+    critic_norm: NormPlace = setting("none", "Where they have LayerNorm.")
+    reward_scaling: Literal["standard", "deviation", "return-range", "raw"] = setting(
+        "standard",
+        "deviation: divide by the logs' standard deviation. standard: also measure values from their mean. "
+        "return-range: make the logged returns span 1,000.",
+    )
+    reward_shift: float = setting(0.0, "Added to each reward before it is scaled.")
+    reward_scale: float = setting(1.0, "Multiplies each reward after it is scaled.", above=0)
+
+    def init_critics(
+        self, rng: np.random.Generator, spec: Spec, init: Initialiser, output_init: Initialiser | None = None
+    ) -> Critics:
+        sizes = (spec.features + spec.action.size, *(self.critic_hidden or self.hidden), 1)
+        members = (
+            MLP(rng, sizes, init, output_init=output_init, norm=self.critic_norm) for _ in range(self.critics)
+        )
+        return Critics.of(QFunctions(tuple(members)))

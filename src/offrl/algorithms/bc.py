@@ -1,0 +1,68 @@
+"""Behaviour cloning: copy the logged actions. The baseline that every other agent should beat."""
+
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from offrl.algorithms.agent import Agent
+from offrl.algorithms.settings import setting
+from offrl.batch import Batch, Clock, Metrics
+from offrl.nn import MLP, CategoricalActor, DeterministicActor, GaussianActor, Learner
+from offrl.nn.initialisers import fan_in_uniform
+from offrl.spec import Continuous, Discrete, Spec
+
+Actor = DeterministicActor | GaussianActor | CategoricalActor
+
+
+class State(NamedTuple):
+    actor: Learner[Actor]
+
+
+def cross_entropy_loss(logits: Array, action: Array, penalty: float) -> Array:
+    """-E[log pi(a|s)] + b mean_k log pi(k|s)^2."""
+    log_probs = jax.nn.log_softmax(logits)
+    chosen = jnp.take_along_axis(log_probs, action[:, None], axis=1)
+    return -chosen.mean() + penalty * jnp.square(log_probs).mean()
+
+
+class BC(Agent):
+    """Behaviour cloning, for continuous or discrete actions."""
+
+    suits: ClassVar = (Continuous, Discrete)
+    advice: ClassVar = (
+        "Train for longer, or raise actor_lr. Cloning averages mixed behaviour, which iql and sql do not."
+    )
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "locomotion": {"std_offset": 1e-3},
+        "d3rlpy": {"actor_lr": 1e-3, "batch_size": 100, "observation_scaling": "raw", "logit_penalty": 0.5},
+    }
+
+    loss: Literal["squared", "likelihood"] = setting(
+        "squared", "For continuous actions: squared error, or the likelihood of a Gaussian policy."
+    )
+    logit_penalty: float = setting(0.0, "For discrete actions: flattens the policy.", at_least=0)
+
+    def init(self, rng: np.random.Generator, spec: Spec) -> State:
+        body = MLP(rng, self.actor_sizes(spec), fan_in_uniform)
+        if isinstance(spec.action, Discrete):
+            return State(Learner.of(CategoricalActor(body)))
+        return State(
+            Learner.of(DeterministicActor(body) if self.loss == "squared" else GaussianActor.of(body))
+        )
+
+    def update(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:
+        def actor_loss(actor: Actor) -> tuple[Array, Metrics]:
+            match actor:
+                case DeterministicActor():
+                    loss = jnp.square(actor(batch.observation) - batch.action).mean()
+                case GaussianActor():
+                    loss = -actor(batch.observation).log_prob(batch.action).mean()
+                case CategoricalActor():
+                    loss = cross_entropy_loss(actor(batch.observation), batch.action, self.logit_penalty)
+            return loss, {"actor_loss": loss}
+
+        actor, metrics = state.actor.step(actor_loss, self.actor_rate(clock))
+        return State(actor), metrics

@@ -1,0 +1,80 @@
+"""The update of IQL, SQL and EQL, which never asks a critic about an action that was not logged.
+
+The algorithms differ in two equations, which their own files give: the loss of V, and the weight of
+each logged action in the actor's loss.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from jax import Array
+
+from offrl.algorithms.agent import ActorCritic
+from offrl.algorithms.settings import setting
+from offrl.batch import Batch, Clock, Metrics
+from offrl.losses import td_target, weighted_likelihood_loss
+from offrl.nn import MLP, Critics, Dropout, GaussianActor, Learner, NormPlace, ValueFunction
+from offrl.nn.initialisers import orthogonal
+from offrl.spec import Spec
+
+ACTION_LIMIT = 1 - 1e-5
+
+# The published recipes' data preparation.
+LOCOMOTION = {"observation_scaling": "raw", "reward_scaling": "return-range"}
+ANTMAZE = {"observation_scaling": "raw", "reward_scaling": "raw", "reward_shift": -1.0}
+UNSCALED = {"observation_scaling": "raw", "reward_scaling": "raw"}
+
+
+class State(NamedTuple):
+    actor: Learner[GaussianActor]
+    value: Learner[ValueFunction]
+    critics: Critics
+
+
+class InSample(ActorCritic):
+    actor_schedule: Literal["constant", "cosine"] = "cosine"
+    value_lr: float = setting(3e-4, "The learning rate of V.", at_least=0)
+    value_norm: NormPlace = setting("none", "Where V has LayerNorm.")
+    actor_dropout: float | None = setting(None, "Dropout in the actor's loss.", at_least=0, below=1)
+
+    def value_loss(self, q: Array, v: Array) -> tuple[Array, Metrics]:
+        raise NotImplementedError
+
+    def actor_weights(self, advantage: Array) -> Array:
+        raise NotImplementedError
+
+    def init(self, rng: np.random.Generator, spec: Spec) -> State:
+        actor = GaussianActor.of(MLP(rng, self.actor_sizes(spec), orthogonal))
+        sizes = (spec.features, *(self.critic_hidden or self.hidden), 1)
+        value = ValueFunction(MLP(rng, sizes, orthogonal, norm=self.value_norm))
+        return State(Learner.of(actor), Learner.of(value), self.init_critics(rng, spec, orthogonal))
+
+    def update(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:
+        batch = batch._replace(action=batch.action.clip(-ACTION_LIMIT, ACTION_LIMIT))
+        q = state.critics.target(batch.observation, batch.action).min(axis=0)
+
+        # 1. V moves towards the upper part of q.
+        def value_loss(value: ValueFunction) -> tuple[Array, Metrics]:
+            v = value(batch.observation)
+            loss, metrics = self.value_loss(q, v)
+            return loss, {"value_loss": loss, "value": v.mean(), "advantage": (q - v).mean()} | metrics
+
+        value, value_metrics = state.value.step(value_loss, self.value_lr)
+
+        # 2. The actor clones, weighted by A = q - V(s) under the updated V.
+        weights = self.actor_weights(q - value.network(batch.observation))
+
+        def actor_loss(actor: GaussianActor) -> tuple[Array, Metrics]:
+            log_prob = actor(batch.observation, self.dropout(key)).log_prob(batch.action)
+            loss = weighted_likelihood_loss(log_prob, weights)
+            return loss, {"actor_loss": loss, "weight": weights.mean()}
+
+        actor, actor_metrics = state.actor.step(actor_loss, self.actor_rate(clock))
+
+        # 3. The critics regress to y = r + gamma m V(s'), and their targets follow.
+        target = td_target(batch, value.network(batch.next_observation))
+        critics, critic_metrics = state.critics.fit(batch, target, self.critic_lr)
+        return State(actor, value, critics.track(self.tau)), value_metrics | actor_metrics | critic_metrics
+
+    def dropout(self, key: Array) -> Dropout | None:
+        return None if self.actor_dropout is None else Dropout(self.actor_dropout, key)

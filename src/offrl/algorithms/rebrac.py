@@ -1,0 +1,86 @@
+"""ReBRAC: Tarasov et al., "Revisiting the Minimalist Approach to Offline RL" (arXiv 2305.09836).
+
+TD3+BC with deeper networks, LayerNorm in the critics and a second cloning penalty in their target.
+
+Departures: the target's penalty is left out where the logs hold no next action. Without a preset the
+batch is 256, and observations and rewards are scaled.
+"""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from offrl.algorithms.settings import setting
+from offrl.algorithms.td3_family import State, TD3Family
+from offrl.batch import Batch, Clock, Metrics
+from offrl.losses import q_normaliser, smoothed_action, td_target
+from offrl.nn import MLP, DeterministicActor, Learner, NormPlace, polyak
+from offrl.nn.initialisers import Weights, fan_in_uniform, uniform
+from offrl.spec import Spec
+
+_PUBLISHED = {"batch_size": 1024, "observation_scaling": "raw", "reward_scaling": "raw"}
+
+
+def critic_target(batch: Batch, next_q: Array, next_action: Array, penalty: float | Array) -> Array:
+    """y = r + gamma m (min_k Qt_k(s', a') - b_c |a' - a_next|^2)."""
+    distance = jnp.square(next_action - batch.next_action).sum(axis=-1)
+    return td_target(batch, next_q - penalty * batch.has_next_action * distance)
+
+
+def actor_loss(
+    q: Array, action: Array, logged_action: Array, penalty: float | Array
+) -> tuple[Array, Metrics]:
+    """E[b_a |pi(s) - a|^2 - lambda min_k Q_k(s, pi(s))], with lambda = 1 / sg(E|min_k Q_k|)."""
+    distance = jnp.square(action - logged_action).sum(axis=-1).mean()
+    q_weight = q_normaliser(q)
+    loss = penalty * distance - q_weight * q.mean()
+    return loss, {"actor_loss": loss, "cloning_loss": distance, "q_weight": q_weight}
+
+
+def _hidden_init(rng: np.random.Generator, inputs: int, outputs: int) -> Weights:
+    return fan_in_uniform(rng, inputs, outputs)[0], np.full(outputs, 0.1)
+
+
+class ReBRAC(TD3Family):
+    """ReBRAC: TD3+BC with deeper networks, and a cloning penalty on the critics too."""
+
+    advice: ClassVar = (
+        "Raise actor_penalty (try 1) if the logs are good or the run is short; lower it (try 0.01) if "
+        "they are close to random. Or train for longer."
+    )
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "locomotion": {**_PUBLISHED, "actor_penalty": 0.01},
+    }
+
+    hidden: tuple[int, ...] = (256, 256, 256)
+    critic_norm: NormPlace = "after-relu"
+    actor_lr: float = 1e-3
+    critic_lr: float = 1e-3
+    actor_penalty: float = setting(0.1, "The weight on cloning in the actor's loss (b_a).", at_least=0)
+    critic_penalty: float = setting(0.01, "The weight on cloning in the critics' target (b_c).", at_least=0)
+
+    def init(self, rng: np.random.Generator, spec: Spec) -> State:
+        actor = DeterministicActor(MLP(rng, self.actor_sizes(spec), _hidden_init, output_init=uniform(1e-3)))
+        return State(Learner.of(actor), actor, self.init_critics(rng, spec, _hidden_init, uniform(3e-3)))
+
+    def update(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:
+        noise = jax.random.normal(key, batch.action.shape)
+        next_action = state.target_actor(batch.next_observation)
+        next_action = smoothed_action(next_action, noise, self.target_noise, self.target_noise_clip)
+        next_q = state.critics.target(batch.next_observation, next_action).min(axis=0)
+        target = critic_target(batch, next_q, next_action, self.critic_penalty)
+        critics, metrics = state.critics.fit(batch, target, self.critic_lr)
+        if not clock.actor_turn:
+            return state._replace(critics=critics), metrics
+
+        def loss(actor: DeterministicActor) -> tuple[Array, Metrics]:
+            action = actor(batch.observation)
+            q = critics.live(batch.observation, action).min(axis=0)
+            return actor_loss(q, action, batch.action, self.actor_penalty)
+
+        actor, actor_metrics = state.actor.step(loss, self.actor_rate(clock))
+        target_actor = polyak(state.target_actor, actor.network, self.tau)
+        return State(actor, target_actor, critics.track(self.tau)), metrics | actor_metrics

@@ -1,0 +1,91 @@
+"""Agents by name, and their settings from presets and `--set`."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from offrl.algorithms.agent import Agent
+from offrl.algorithms.awac import AWAC
+from offrl.algorithms.bc import BC
+from offrl.algorithms.iql import IQL
+from offrl.algorithms.rebrac import ReBRAC
+from offrl.algorithms.settings import nearest
+from offrl.algorithms.sql_eql import EQL, SQL
+from offrl.algorithms.td3bc import TD3BC
+from offrl.errors import InputError
+from offrl.spec import Spec
+
+AGENTS: dict[str, type[Agent]] = {
+    "bc": BC,
+    "td3bc": TD3BC,
+    "awac": AWAC,
+    "iql": IQL,
+    "sql": SQL,
+    "eql": EQL,
+    "rebrac": ReBRAC,
+}
+
+
+def register(name: str, agent: type[Agent]) -> None:
+    """Make an agent of your own known by a name of small letters, digits and hyphens."""
+    if not re.fullmatch(r"[a-z][a-z0-9-]*", name):
+        raise InputError(f"An agent cannot be called '{name}'. Use small letters, digits and hyphens.")
+    if AGENTS.setdefault(name, agent) is not agent:
+        raise InputError(f"An agent is called '{name}' already. Choose another name.")
+
+
+def find(name: str) -> type[Agent]:
+    """The agent that the user names: a registered one, or `module:Class`. Never pass a file's text."""
+    if name.lower() in AGENTS:
+        return AGENTS[name.lower()]
+    if ":" not in name:
+        raise InputError(
+            f"There is no agent '{name}'.{nearest(name, AGENTS)} "
+            f"Choose from {', '.join(AGENTS)}, or give your own as module:Class."
+        )
+    module, _, attribute = name.partition(":")
+    try:
+        agent = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"Cannot load the agent {name}: {error}. Check the name and PYTHONPATH.") from error
+    if not (isinstance(agent, type) and issubclass(agent, Agent)):
+        raise InputError(f"{name} is not an agent. Derive it from offrl.algorithms.Agent.")
+    return agent
+
+
+def name_of(agent: type[Agent]) -> str:
+    names = (name for name, registered in AGENTS.items() if registered is agent)
+    return next(names, f"{agent.__module__}:{agent.__qualname__}")
+
+
+def configure(agents: Sequence[Agent], preset: str | None, settings: Mapping[str, Any]) -> list[Agent]:
+    """Apply a preset, then settings. `KEY` goes to each agent that has it, and `AGENT.KEY` to one."""
+    names = [name_of(type(agent)) for agent in agents]
+    changes = [dict(agent.preset_settings(preset)) if preset else {} for agent in agents]
+    for key in sorted(settings, key=lambda key: "." in key):  # The more specific wins.
+        owner, _, field = key.replace(" ", "").rpartition(".")
+        chosen = [i for i, name in enumerate(names) if owner.lower() in ("", name.lower())]
+        if not chosen:
+            raise InputError(f"The setting {key} is for '{owner}', but this run trains {', '.join(names)}.")
+        having = [i for i in chosen if field in agents[i].declared]
+        if not having:
+            known = {known for i in chosen for known in agents[i].declared}
+            raise InputError(
+                f"There is no setting '{field}' in {' or '.join(names[i] for i in chosen)}."
+                f"{nearest(field, sorted(known))} `offrl agents {names[chosen[0]]}` lists the settings."
+            )
+        for i in having:
+            changes[i][field] = settings[key]
+    return [agent.replace(**change) for agent, change in zip(agents, changes, strict=True)]
+
+
+def check_suits(agent: Agent, spec: Spec) -> None:
+    if not isinstance(spec.action, agent.suits):
+        suited = [name for name, other in AGENTS.items() if isinstance(spec.action, other.suits)]
+        kind = type(spec.action).__name__.lower()
+        raise InputError(
+            f"{name_of(type(agent))} does not work with {kind} actions. These agents do: {', '.join(suited)}."
+        )

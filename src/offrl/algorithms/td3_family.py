@@ -1,0 +1,32 @@
+"""The settings and networks that TD3 and its offline descendants have in common."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from offrl.algorithms.agent import ActorCritic
+from offrl.algorithms.settings import setting
+from offrl.nn import MLP, Critics, DeterministicActor, Learner
+from offrl.nn.initialisers import fan_in_uniform
+from offrl.spec import Spec
+
+
+class State(NamedTuple):
+    actor: Learner[DeterministicActor]
+    target_actor: DeterministicActor
+    critics: Critics
+
+
+class TD3Family(ActorCritic):
+    # Dividing by E|Q| takes Q from zero, so values must not be measured from their mean.
+    reward_scaling: Literal["standard", "deviation", "return-range", "raw"] = "deviation"
+    actor_delay: int = setting(2, "Critic updates for each update of the actor and targets.", at_least=1)
+    target_noise: float = setting(0.2, "Noise on the target action, where bounds are 1.", at_least=0)
+    target_noise_clip: float = setting(0.5, "The largest size of that noise.", at_least=0)
+
+    def init(self, rng: np.random.Generator, spec: Spec) -> State:
+        actor = DeterministicActor(MLP(rng, self.actor_sizes(spec), fan_in_uniform))
+        return State(Learner.of(actor), actor, self.init_critics(rng, spec, fan_in_uniform))
+
+    def period(self, online: bool) -> int:
+        return self.actor_delay

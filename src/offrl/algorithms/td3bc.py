@@ -1,0 +1,63 @@
+"""TD3+BC: Fujimoto and Gu, "A Minimalist Approach to Offline Reinforcement Learning" (arXiv 2106.06860).
+
+TD3 with a cloning term in the actor's loss, on standardised observations.
+
+Departures: actions are in [-1, 1] whatever their units, so the cloning term has one strength for all
+bounds, and the denominator of lambda has a floor. Without a preset, rewards are divided by their deviation.
+"""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from offrl.algorithms.settings import setting
+from offrl.algorithms.td3_family import State, TD3Family
+from offrl.batch import Batch, Clock, Metrics
+from offrl.losses import q_normaliser, smoothed_action, td_target
+from offrl.nn import DeterministicActor, polyak
+
+
+def actor_loss(
+    q: Array, action: Array, logged_action: Array, alpha: float, cloning: float | Array = 1.0
+) -> tuple[Array, Metrics]:
+    """-lambda E[Q1(s, pi(s))] + MSE(pi(s), a), with lambda = alpha / sg(E|Q1|)."""
+    q_weight = alpha * q_normaliser(q)
+    cloning_loss = jnp.square(action - logged_action).mean()  # A sum would be d times too strong.
+    loss = -q_weight * q.mean() + cloning * cloning_loss
+    return loss, {"actor_loss": loss, "cloning_loss": cloning_loss, "q_weight": q_weight}
+
+
+class TD3BC(TD3Family):
+    """TD3+BC: climbs the critic while staying near the logged actions."""
+
+    advice: ClassVar = (
+        "Lower alpha (try 0.1) if the logs are good or the run is short; raise it (try 40) if they are "
+        "close to random. Or train for longer."
+    )
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "locomotion": {"std_offset": 1e-3, "reward_scaling": "raw"},
+        "antmaze": {"std_offset": 1e-3, "reward_scaling": "raw", "reward_shift": -1.0},
+    }
+
+    alpha: float = setting(2.5, "The weight on Q. Higher weakens cloning, and 0 only clones.", at_least=0)
+
+    def update(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:
+        # y = r + gamma m min_k Qt_k(s', a'), where a' is the target actor's action with clipped noise.
+        noise = jax.random.normal(key, batch.action.shape)
+        next_action = state.target_actor(batch.next_observation)
+        next_action = smoothed_action(next_action, noise, self.target_noise, self.target_noise_clip)
+        next_q = state.critics.target(batch.next_observation, next_action).min(axis=0)
+        critics, metrics = state.critics.fit(batch, td_target(batch, next_q), self.critic_lr)
+        if not clock.actor_turn:
+            return state._replace(critics=critics), metrics
+
+        def loss(actor: DeterministicActor) -> tuple[Array, Metrics]:
+            action = actor(batch.observation)
+            q = critics.live.first(batch.observation, action)
+            return actor_loss(q, action, batch.action, self.alpha)
+
+        actor, actor_metrics = state.actor.step(loss, self.actor_rate(clock))
+        target_actor = polyak(state.target_actor, actor.network, self.tau)
+        return State(actor, target_actor, critics.track(self.tau)), metrics | actor_metrics

@@ -1,0 +1,9 @@
+"""The command line: parsing and printing only. Heavy imports wait until a command needs them."""
+
+from offrl.cli import output
+from offrl.cli.commands import app
+
+
+def main() -> None:
+    output.own_the_process()
+    app(prog_name="offrl")

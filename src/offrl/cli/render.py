@@ -1,0 +1,123 @@
+"""Each command's result as text for a person."""
+
+from __future__ import annotations
+
+import statistics
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from offrl.cli.output import Result
+
+
+def value(item: Any) -> str:
+    match item:
+        case None:
+            return "none"
+        case bool():
+            return str(item).lower()
+        case int():
+            return f"{item:,}"
+        case float():
+            return f"{item:,.5g}"
+        case tuple() | list():
+            return ",".join(map(str, item))
+    return "".join(character if character.isprintable() else "?" for character in str(item))
+
+
+def table(rows: Sequence[Sequence[Any]]) -> str:
+    cells = [[value(item) for item in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def records(items: Sequence[Result], headings: dict[str, str]) -> str:
+    """A row for each item. A column that is empty in all of them is left out."""
+    keys = [key for key in headings if any(item.get(key) is not None for item in items)]
+    return table([[headings[key] for key in keys], *([item.get(key) for key in keys] for item in items)])
+
+
+def agents(result: Result) -> str:
+    rows = [[agent["name"], " or ".join(agent["actions"]), agent["summary"]] for agent in result["agents"]]
+    return table(rows) + "\n\n`offrl agents NAME` shows one agent's settings and presets."
+
+
+def agent(result: Result) -> str:
+    lines = [result["summary"], "", "Settings (change them with --set KEY=VALUE):"]
+    for name, setting in result["settings"].items():
+        explanation = f"{setting['doc']} Takes {setting['takes']}.".strip()
+        lines += [f"  {_assignment(name, setting['default'])}", _indented(explanation)]
+    lines += ["", "Presets (choose one with --preset NAME):"] if result["presets"] else []
+    for name, changes in result["presets"].items():
+        lines += [f"  {name}", _indented(" ".join(_assignment(*change) for change in changes.items()))]
+    return "\n".join(lines)
+
+
+def inspect(result: Result) -> str:
+    def spread(name: str, middle: str) -> str:
+        return ", ".join(f"{which} {value(result[f'{which}_{name}'])}" for which in ("min", middle, "max"))
+
+    facts = [
+        ["rows", result["rows"]],
+        ["transitions", result["transitions"]],
+        *(["dropped", f"{count:,}: {reason}"] for reason, count in result["dropped"].items()),
+        ["episodes", f"{result['episodes']:,}, of which {result['terminals']:,} end in a terminal"],
+        ["length", spread("length", "median")],
+        ["return", spread("return", "mean")],
+        ["actions", "discrete" if result["discrete"] else "continuous"],
+        ["fingerprint", result["fingerprint"]],
+    ]
+    columns = records(result["columns"], {key: key for key in ("name", "role", "min", "max", "mean", "std")})
+    return f"{table(facts)}\n\n{columns}"
+
+
+def train(result: Result) -> str:
+    headings = {
+        "agent": "agent",
+        "steps": "steps",
+        "updates_per_second": "updates/s",
+        "logged_return": "logs' return",
+        "mean_return": "return",
+        "policy": "policy",
+    }
+    return records(result["trials"], headings)
+
+
+def evaluate(result: Result) -> str:
+    rows = [
+        trial
+        | {
+            "episodes": len(returns := trial["returns"]),
+            "std": statistics.pstdev(returns),
+            "min": min(returns),
+            "max": max(returns),
+        }
+        for trial in result["trials"]
+    ]
+    headings = {"mean_return": "mean return"} | {
+        key: key for key in ("std", "min", "max", "episodes", "policy")
+    }
+    return records(rows, headings)
+
+
+def export(result: Result) -> str:
+    return f"Wrote {result['onnx']}"
+
+
+def demo(result: Result) -> str:
+    return table(
+        [
+            ["Return of the logged controller", round(result["return_before"])],
+            ["Return of the policy learnt from its logs", round(result["return_after"])],
+            ["Logs", result["logs"]],
+            ["ONNX file", result["onnx"]],
+        ]
+    )
+
+
+def _assignment(name: str, item: Any) -> str:
+    return f"{name}={item if type(item) in (int, float) else value(item)}"
+
+
+def _indented(text: str) -> str:
+    return textwrap.fill(text, 100, initial_indent=" " * 6, subsequent_indent=" " * 6, break_on_hyphens=False)

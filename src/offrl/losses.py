@@ -1,0 +1,54 @@
+"""Equations that several algorithms share. Per-sample values have shape [B], never [B, 1]."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.lax import stop_gradient
+
+from offrl.batch import Batch
+
+WEIGHT_CAP = 100.0
+
+
+def check_per_sample(*values: Array) -> None:
+    """[B] against [B, 1] broadcasts to [B, B] without an error, and turns any weighting into none."""
+    shapes = {value.shape for value in values}
+    if len(shapes) != 1 or values[0].ndim != 1:
+        raise ValueError(f"Expected one value for each sample, but the shapes are {sorted(shapes)}.")
+
+
+def td_target(batch: Batch, next_value: Array) -> Array:
+    """y = r + gamma m V(s')."""
+    check_per_sample(batch.reward, next_value)
+    return stop_gradient(batch.reward + batch.discount * batch.continues * next_value)
+
+
+def critic_loss(q: Array, target: Array) -> Array:
+    """The sum over critics k of E[(Q_k - y)^2], for `q` of shape [critics, B]."""
+    check_per_sample(q[0], target)
+    return jnp.square(q - target).mean(axis=1).sum()
+
+
+def smoothed_action(action: Array, noise: Array, scale: float, clip: float) -> Array:
+    """clip(a + clip(scale eps, -c, c), -1, 1): target policy smoothing (Fujimoto et al., 2018)."""
+    return jnp.clip(action + jnp.clip(scale * noise, -clip, clip), -1, 1)
+
+
+def q_normaliser(q: Array) -> Array:
+    """1 / sg(E|Q|), which frees a weight on Q from the scale of the rewards (Fujimoto and Gu, 2021)."""
+    return 1 / stop_gradient(jnp.maximum(jnp.abs(q).mean(), 1e-8))
+
+
+def expectile_loss(advantage: Array, expectile: float) -> Array:
+    """E[|e - 1{A < 0}| A^2] (Kostrikov et al., 2022)."""
+    return (jnp.where(advantage < 0, 1 - expectile, expectile) * jnp.square(advantage)).mean()
+
+
+def exponential_weights(exponent: Array) -> Array:
+    """min(exp(x), 100), capped before the exponential so that it cannot overflow."""
+    return jnp.exp(jnp.minimum(exponent, jnp.log(WEIGHT_CAP)))
+
+
+def weighted_likelihood_loss(log_prob: Array, weights: Array) -> Array:
+    """-E[sg(w) log pi(a|s)]."""
+    check_per_sample(log_prob, weights)
+    return -(stop_gradient(weights) * log_prob).mean()

@@ -1,0 +1,84 @@
+"""Actors. Each continuous one acts greedily with tanh(body(s)), so any can adopt another's body."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from offrl.nn.distributions import Normal
+from offrl.nn.initialisers import Initialiser
+from offrl.nn.mlp import MLP, Dropout, Linear, as_parameter
+from offrl.policy import network as stored
+
+
+class DeterministicActor(eqx.Module):
+    body: MLP
+
+    def __call__(self, observation: Array) -> Array:
+        return jnp.tanh(self.body(observation))
+
+    def export(self) -> stored.Network:
+        return stored.Network(self.body.export(), "deterministic")
+
+
+class GaussianActor(eqx.Module):
+    """N(tanh(body(s)), sigma^2), with a sigma that does not depend on the state. Samples are unbounded."""
+
+    body: MLP
+    spread: Array
+
+    @classmethod
+    def of(cls, body: MLP) -> Self:
+        return cls(body, as_parameter(np.zeros(body.layers[-1].bias.shape)))
+
+    @property
+    def log_std(self) -> Array:
+        return jnp.clip(self.spread, -5, 2)
+
+    def __call__(self, observation: Array, dropout: Dropout | None = None) -> Normal:
+        return Normal(jnp.tanh(self.body(observation, dropout)), self.log_std)
+
+    def export(self) -> stored.Network:
+        return export_gaussian(self.body, np.array(self.log_std))
+
+
+def export_gaussian(body: MLP, log_std: np.ndarray, noise_clip: float | None = None) -> stored.Network:
+    constant = stored.Linear(np.zeros(body.layers[-1].weight.shape, np.float32), log_std.astype(np.float32))
+    return stored.Network(body.export(), "gaussian", constant, noise_clip)
+
+
+class SquashedActor(eqx.Module):
+    """The Gaussian over u, where the action is tanh(u) and sigma depends on the state."""
+
+    body: MLP
+    spread: Linear
+    clip_log_std: bool = eqx.field(static=True)
+
+    def __init__(self, rng: np.random.Generator, body: MLP, init: Initialiser, clip_log_std: bool) -> None:
+        inputs, outputs = body.layers[-1].weight.shape
+        self.body, self.spread, self.clip_log_std = body, Linear(rng, inputs, outputs, init), clip_log_std
+
+    def __call__(self, observation: Array) -> Normal:
+        hidden = self.body.hidden(observation)
+        log_std = self.spread(hidden)
+        if self.clip_log_std:
+            log_std = jnp.clip(log_std, *stored.LOG_STD_RANGE)
+        return Normal(self.body.layers[-1](hidden), log_std)
+
+    def export(self) -> stored.Network:
+        return stored.Network(self.body.export(), "squashed", self.spread.export())
+
+
+class CategoricalActor(eqx.Module):
+    body: MLP
+
+    def __call__(self, observation: Array) -> Array:
+        """Logits."""
+        return self.body(observation)
+
+    def export(self) -> stored.Network:
+        return stored.Network(self.body.export(), "categorical")

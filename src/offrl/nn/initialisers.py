@@ -1,0 +1,34 @@
+"""Starting weights. They are drawn with NumPy, which needs no compilation and suits every device."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.random import Generator
+
+Weights = tuple[np.ndarray, np.ndarray]
+Initialiser = Callable[[Generator, int, int], Weights]
+"""From a generator, the inputs and the outputs to a weight [inputs, outputs] and a bias."""
+
+
+def uniform(limit: float) -> Initialiser:
+    def draw(rng: Generator, inputs: int, outputs: int) -> Weights:
+        return rng.uniform(-limit, limit, (inputs, outputs)), rng.uniform(-limit, limit, outputs)
+
+    return draw
+
+
+def fan_in_uniform(rng: Generator, inputs: int, outputs: int) -> Weights:
+    """PyTorch's default."""
+    return uniform(inputs**-0.5)(rng, inputs, outputs)
+
+
+def glorot(rng: Generator, inputs: int, outputs: int) -> Weights:
+    limit = np.sqrt(6 / (inputs + outputs))
+    return rng.uniform(-limit, limit, (inputs, outputs)), np.zeros(outputs)
+
+
+def orthogonal(rng: Generator, inputs: int, outputs: int) -> Weights:
+    """With gain sqrt(2)."""
+    q, r = np.linalg.qr(rng.standard_normal((max(inputs, outputs), min(inputs, outputs))))
+    weight = np.sqrt(2) * q * np.sign(np.diag(r))
+    return (weight if inputs >= outputs else weight.T), np.zeros(outputs)

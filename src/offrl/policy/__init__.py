@@ -1,0 +1,7 @@
+"""A trained policy as plain data. It acts, saves and loads with NumPy alone."""
+
+from offrl.policy.network import Network
+from offrl.policy.policy import Policy
+from offrl.policy.scaling import ActionScaler, ObservationScaler
+
+__all__ = ["ActionScaler", "Network", "ObservationScaler", "Policy"]

@@ -1,0 +1,85 @@
+"""Between the user's units and the numbers that networks see."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from offrl.spec import Continuous, Observations, Spec
+
+FEATURE_LIMIT = 1e9
+"""Scaled observations are clipped here, so that no finite input overflows float32 inside a network."""
+
+
+@dataclass(frozen=True, eq=False)
+class ObservationScaler:
+    """Joins the parts, and gives (x - mean) * gain for each number, then each category one-hot."""
+
+    spec: Spec
+    mean: np.ndarray
+    gain: np.ndarray
+
+    @staticmethod
+    def identity(spec: Spec) -> ObservationScaler:
+        size = sum(part.size for part in spec.parts)
+        return ObservationScaler(spec, np.zeros(size, np.float32), np.ones(size, np.float32))
+
+    @staticmethod
+    def standard(spec: Spec, observations: Observations, std_offset: float) -> ObservationScaler:
+        """A column that never changed is ignored, since nothing was learnt about its other values."""
+        joined = _join(spec, observations)
+        mean, std = joined.mean(axis=0, dtype=np.float64), joined.std(axis=0, dtype=np.float64)
+        varies = (joined.max(axis=0) > joined.min(axis=0)) & (std > 1e-30)
+        gain = np.divide(1, std + std_offset, out=np.zeros_like(std), where=varies)
+        return ObservationScaler(spec, mean.astype(np.float32), gain.astype(np.float32))
+
+    @cached_property
+    def one_hot(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each one-hot feature, the joined column that it reads and the label that sets it."""
+        pairs, offset = [], 0
+        for part in self.spec.parts:
+            for column, start, size in part.categories:
+                pairs += [(offset + column, label) for label in range(start, start + size)]
+            offset += part.size
+        columns, labels = np.array(pairs, np.int64).reshape(-1, 2).T
+        return columns, labels.astype(np.float32)
+
+    @cached_property
+    def numeric(self) -> np.ndarray:
+        """The joined columns that are not categories."""
+        return np.setdiff1d(np.arange(len(self.mean)), self.one_hot[0])
+
+    def __call__(self, observations: Observations) -> np.ndarray:
+        joined = _join(self.spec, observations)
+        with np.errstate(over="ignore"):
+            scaled = ((joined - self.mean) * self.gain).clip(-FEATURE_LIMIT, FEATURE_LIMIT)
+        columns, labels = self.one_hot
+        if not len(columns):
+            return scaled
+        return np.concatenate([scaled[:, self.numeric], joined[:, columns] == labels], axis=1)
+
+
+def _join(spec: Spec, observations: Observations) -> np.ndarray:
+    flat = [observations[part.name].reshape(-1, part.size) for part in spec.parts]
+    return np.concatenate(flat, axis=1, dtype=np.float32)
+
+
+class ActionScaler:
+    """Maps each action's bounds to [-1, 1] and back."""
+
+    def __init__(self, action: Continuous) -> None:
+        low, high = np.array(action.low), np.array(action.high)
+        self.centre = ((high + low) / 2).astype(np.float32)
+        self.radius = ((high - low) / 2).astype(np.float32)
+        # Rounding to float32 goes inwards, so that an action at a bound is not just outside it.
+        self.low, self.high = low.astype(np.float32), high.astype(np.float32)
+        self.low = np.where(self.low < low, np.nextafter(self.low, self.centre), self.low)
+        self.high = np.where(self.high > high, np.nextafter(self.high, self.centre), self.high)
+
+    def to_unit(self, actions: np.ndarray) -> np.ndarray:
+        return ((actions - self.centre) / np.where(self.radius > 0, self.radius, np.inf)).clip(-1, 1)
+
+    def to_user(self, actions: np.ndarray) -> np.ndarray:
+        return (actions * self.radius + self.centre).clip(self.low, self.high)

@@ -1,0 +1,131 @@
+"""The run folder: where each file lives, who may write there, and how a policy is found in it."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from offrl.errors import InputError
+from offrl.policy.policy import Policy, read_policy
+from offrl.storage import FORMAT_VERSION, check_version, make_folder, write_atomically
+
+INDEX = "run.json"
+LOCK = ".lock"
+_TRIAL_NAME = re.compile(r"[\w-]+-seed\d+")
+
+
+@dataclass(frozen=True)
+class TrialFolder:
+    """The files of one agent trained with one seed."""
+
+    path: Path
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def policy(self) -> Path:
+        return self.path / "policy.safetensors"
+
+    @property
+    def best_policy(self) -> Path:
+        return self.path / "best.safetensors"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+
+def trial_name(agent: str, seed: int) -> str:
+    return re.sub(r"[^\w-]+", "-", agent) + f"-seed{seed}"
+
+
+@contextmanager
+def open_run(folder: Path, names: Sequence[str], force: bool) -> Iterator[list[TrialFolder]]:
+    """Hold a run folder as its only writer. The lock dies with the process, so a kill leaves none."""
+    make_folder(folder)
+    is_run = (folder / INDEX).exists()
+    if not is_run and not force and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise InputError(f"{folder} holds other files. Choose another --out, or use it anyway with --force.")
+    try:
+        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(
+            f"Another process is training in {folder}. Wait, or choose another --out."
+        ) from error
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another --out.") from error
+    with lock:
+        if force:
+            _remove_trials(folder)
+        known = _read_index(folder) if is_run and not force else []
+        if set(known) - set(names) and set(names) - set(known):
+            raise InputError(
+                f"{folder} holds {', '.join(known)}, not {', '.join(names)}. Name them all to add to the "
+                "run, choose another --out, or start again with --force."
+            )
+        index = {"format": FORMAT_VERSION, "trials": list(dict.fromkeys([*known, *names]))}
+        write_atomically(folder / INDEX, json.dumps(index, indent=2).encode())
+        yield [TrialFolder(folder / name) for name in names]
+
+
+def trials_in(path: Path) -> list[TrialFolder]:
+    """The trials of a run folder that have started, or the one that `path` itself is."""
+    listed = [path / name for name in _read_index(path)] if (path / INDEX).exists() else [path]
+    trials = [
+        trial for trial in map(TrialFolder, listed) if trial.checkpoint.exists() or trial.policy.exists()
+    ]
+    if not trials:
+        raise InputError(f"{path} holds no trained run. Give a folder that `offrl train` wrote.")
+    return trials
+
+
+def policy_files(path: str | os.PathLike[str]) -> list[Path]:
+    """A policy file, or the last policy of each trial in a run folder."""
+    path = Path(path)
+    if not path.is_dir():
+        return [path]
+    files = [trial.policy for trial in trials_in(path) if trial.policy.exists()]
+    if not files:
+        raise InputError(f"{path} has no policy yet. Run its training command again.")
+    return files
+
+
+def load_policy(path: str | os.PathLike[str]) -> Policy:
+    """Open a policy file, or the last policy of a run. Nothing in the file is ever run as code."""
+    files = policy_files(path)
+    if len(files) > 1:
+        raise InputError(
+            f"{path} holds several trials. Name one:" + "".join(f"\n  {f.parent}" for f in files)
+        )
+    return read_policy(files[0])
+
+
+def _read_index(folder: Path) -> list[str]:
+    path = folder / INDEX
+    try:
+        index = json.loads(path.read_bytes())
+        version, names = int(index["format"]), list(index["trials"])
+    except (OSError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it, or name a trial's folder.") from error
+    check_version(path, version)
+    if not all(isinstance(name, str) and _TRIAL_NAME.fullmatch(name) for name in names):
+        raise InputError(f"{path} lists something that is no trial. Restore it, or name a trial's folder.")
+    return names
+
+
+def _remove_trials(folder: Path) -> None:
+    """Whatever else the user keeps in the folder stays."""
+    for path in folder.iterdir():
+        trial = TrialFolder(path)
+        if _TRIAL_NAME.fullmatch(path.name) and (trial.checkpoint.exists() or trial.policy.exists()):
+            shutil.rmtree(path)

@@ -1,0 +1,1 @@
+"""The trainer, which owns data, time, randomness and files."""

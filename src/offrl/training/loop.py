@@ -1,0 +1,95 @@
+"""The compiled loop. Sampling and updating stay on the device for any number of updates."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from offrl.algorithms import Agent
+from offrl.batch import Clock, Metrics
+from offrl.replay import Replay
+from offrl.training.randomness import Streams, key_at
+
+
+class Plan(NamedTuple):
+    """What shapes the compiled program, beside the agent's sizes and switches."""
+
+    period: int
+    online: bool
+    metrics: tuple[str, ...] = ()
+
+
+class Carry(NamedTuple):
+    state: Any
+    totals: Array  # [2, metrics]: the sum of each metric since it was last read, and how many went in
+
+
+@partial(jax.jit, static_argnames=("actor_turn", "online"))
+def _update(
+    agent: Agent, state: Any, replay: Replay, streams: Streams, step: Array, actor_turn: bool, online: bool
+) -> tuple[Any, Metrics]:
+    batch = replay.sample(key_at(streams.batch, step), agent.batch_size, getattr(agent, "gamma", 1.0))
+    progress = jnp.minimum(step / jnp.asarray(agent.schedule_steps), 1)
+    return agent.update(state, batch, key_at(streams.update, step), Clock(progress, actor_turn, online))
+
+
+def plan_for(agent: Agent, state: Any, replay: Replay, streams: Streams, online: bool) -> Plan:
+    period, traced, names = agent.period(online), jax.device_put(agent), set()
+    for actor_turn in {True, period == 1}:
+        # The loop reuses this trace, so learning the metrics' names costs nothing.
+        _, metrics = _update.eval_shape(traced, state, replay, streams, np.int32(0), actor_turn, online)
+        names |= set(metrics)
+    return Plan(period, online, tuple(sorted(names)))
+
+
+def run_updates(
+    plan: Plan, agent: Agent, carry: Carry, replay: Replay, streams: Streams, start: Array, stop: Array
+) -> Carry:
+    """Make the updates numbered `start` to `stop - 1`.
+
+    The actor's turn has an inner loop of its own, which runs once or not at all. That is faster than
+    `lax.cond`, and one program serves a run that stops in mid-period, so its bits cannot differ.
+    """
+
+    def update(actor_turn: bool, step: Array, carry: Carry) -> Carry:
+        state, metrics = _update(agent, carry.state, replay, streams, step, actor_turn, plan.online)
+        values = [metrics.get(name, 0.0) for name in plan.metrics]
+        counts = [float(name in metrics) for name in plan.metrics]
+        return Carry(state, carry.totals + jnp.array([values, counts], jnp.float32))
+
+    if plan.period == 1:
+        return lax.fori_loop(start, stop, partial(update, True), carry)
+
+    def cycle(index: Array, carry: Carry) -> Carry:
+        first = index * plan.period
+        last = first + plan.period - 1
+        carry = lax.fori_loop(
+            jnp.maximum(start, first), jnp.minimum(stop, last), partial(update, False), carry
+        )
+        return lax.fori_loop(last, jnp.minimum(stop, last + 1), partial(update, True), carry)
+
+    return lax.fori_loop(start // plan.period, -(-stop // plan.period), cycle, carry)
+
+
+@cache
+def compiled(function: Callable[..., Any], *donated: str) -> Callable[..., Any]:
+    """`jax.jit` for a function of a plan, kept on disk between processes."""
+    _use_disk_cache()
+    # At these sizes Eigen's matrix products beat those of YNNPACK, XLA's default on a CPU.
+    options = {"xla_cpu_experimental_ynn_fusion_type": ""} if jax.default_backend() == "cpu" else {}
+    return jax.jit(function, static_argnames="plan", donate_argnames=donated, compiler_options=options)
+
+
+def _use_disk_cache() -> None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home / "offrl" / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

@@ -1,0 +1,45 @@
+"""Whether a trial's folder can be continued with what is asked now."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from offrl.algorithms import Agent
+from offrl.errors import InputError
+from offrl.runs import TrialFolder
+from offrl.spec import Spec
+from offrl.training.checkpoint import Checkpoint, Recipe
+
+CHOSEN_AT_THE_START = ("schedule_steps",)
+"""Settings that a trial fills in on its first run if they are None, and then keeps."""
+
+
+def resume(folder: TrialFolder, agent: Agent, asked: Recipe, spec: Spec) -> Checkpoint | None:
+    """The folder's checkpoint, or None if the trial has not started. Any other trial is refused."""
+    cure = "Choose another --out, or start again with --force."
+    if not folder.checkpoint.exists():
+        if folder.policy.exists():
+            raise InputError(f"{folder.path} has a policy but no checkpoint to resume from. {cure}")
+        return None
+    checkpoint = Checkpoint.load(folder.checkpoint)
+    saved = checkpoint.recipe
+    # Building the agent gives its default to any setting that is newer than the run.
+    known = {name: value for name, value in saved.settings.items() if name in agent.declared}
+    was = type(agent)(**known).settings
+    now = {
+        name: was[name] if value is None and name in CHOSEN_AT_THE_START else value
+        for name, value in agent.settings.items()
+    }
+    compared: dict[str, tuple[Any, Any]] = {name: (was[name], now[name]) for name in now}
+    compared["the data's fingerprint"] = saved.fingerprint, asked.fingerprint
+    compared["the observation"] = checkpoint.preparation.spec.parts, spec.parts
+    compared["the action"] = checkpoint.preparation.spec.action, spec.action
+    compared["the environment"] = saved.env or asked.env, asked.env or saved.env
+    differences = [
+        f"\n  {name} was {old}, and is now {new}" for name, (old, new) in compared.items() if old != new
+    ]
+    if differences:
+        raise InputError(f"{folder.path} was trained otherwise:{''.join(differences)}\n{cure}")
+    recipe = replace(asked, settings=now, env=asked.env or saved.env, source=asked.source or saved.source)
+    return replace(checkpoint, recipe=recipe)

@@ -1,0 +1,27 @@
+"""What the public functions accept, and the checks that they share."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from offrl.errors import InputError
+
+PathLike = str | os.PathLike[str]
+Logs = PathLike | Sequence[PathLike] | Mapping[str, Any]
+"""Anything that `offrl.load` reads."""
+
+LARGEST_COUNT = 2**31 - 2**20  # The device counts in 32 bits.
+
+
+def check_counts(least: int, **counts: int | None) -> None:
+    for name, count in counts.items():
+        if count is not None and not (
+            isinstance(count, numbers.Integral) and least <= count <= LARGEST_COUNT
+        ):
+            raise InputError(
+                f"--{name.replace('_', '-')} cannot be {count!r}. "
+                f"Give a whole number from {least} to {LARGEST_COUNT:,}."
+            )

@@ -1,0 +1,47 @@
+"""`offrl.evaluate`."""
+
+from __future__ import annotations
+
+import logging
+import statistics
+from contextlib import closing
+from dataclasses import dataclass
+
+from offrl.envs import EnvSource
+from offrl.envs.make import make_env
+from offrl.envs.rollout import episode_returns
+from offrl.envs.spaces import check_fit
+from offrl.policy import Policy
+from offrl.runs import load_policy
+from offrl.workflows.arguments import PathLike, check_counts
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The undiscounted return of each episode."""
+
+    returns: tuple[float, ...]
+
+    @property
+    def mean_return(self) -> float:
+        return statistics.fmean(self.returns)
+
+
+def evaluate(
+    policy: Policy | PathLike, env: EnvSource, *, episodes: int = 10, seed: int = 0, sample: bool = False
+) -> Evaluation:
+    """Run a policy in an environment. Episode i is reset with `seed + i`.
+
+    The policy acts greedily, unless `sample` has it draw from its distribution.
+    """
+    check_counts(1, episodes=episodes)
+    check_counts(0, seed=seed)
+    policy = policy if isinstance(policy, Policy) else load_policy(policy)
+    used = policy.about.get("chosen_with_environment", {}).get("episodes", 0)
+    if seed < used:
+        logger.warning(f"Seeds 0 to {used - 1} chose this policy, so they flatter it. Use --seed {used}.")
+    with closing(make_env(env)) as made:
+        check_fit(policy.spec, made.observation_space, made.action_space)
+        return Evaluation(tuple(episode_returns(policy, made, range(seed, seed + episodes), sample)))

@@ -1,0 +1,48 @@
+"""What training returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from offrl.errors import InputError
+from offrl.policy import Policy
+from offrl.runs import load_policy
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One agent trained with one seed."""
+
+    agent: str
+    seed: int
+    settings: dict[str, Any]
+    steps: int
+    resumed_from: int  # 0 if fresh.
+    policy_path: Path  # The last policy.
+    best_policy_path: Path | None  # Chosen with the environment, so its own score flatters it.
+    mean_return: float | None  # Of the last policy. None without an environment.
+    logged_return: float | None
+    updates_per_second: float | None  # Without compilation and evaluation.
+
+    @cached_property
+    def policy(self) -> Policy:
+        return load_policy(self.policy_path)
+
+
+@dataclass(frozen=True)
+class Run:
+    """The trials of one call, and the folder that holds them."""
+
+    folder: Path
+    trials: tuple[Trial, ...]
+
+    @property
+    def policy(self) -> Policy:
+        """The last policy of the only trial."""
+        if len(self.trials) > 1:
+            names = ", ".join(trial.agent for trial in self.trials)
+            raise InputError(f"This run has several trials ({names}). Choose one: run.trials[0].policy.")
+        return self.trials[0].policy
