@@ -1,0 +1,114 @@
+import json
+
+import pytest
+
+import offrl
+from tests import tasks
+from tests.environments import Tracking
+from tests.tasks import bits, logs, saved, small, train
+
+
+def test_finished_run_is_left_as_it_is_by_as_many_steps_or_fewer(tmp_path):
+    before = bits(saved(train("bc", tmp_path)))
+    for steps in (20, 5):
+        again = train("bc", tmp_path, steps=steps)
+        assert (again.steps, again.resumed_from, bits(saved(again))) == (20, 20, before)
+
+
+@pytest.mark.parametrize(
+    ("change", "difference"),
+    [
+        ({"settings": {"actor_lr": 0.5}}, "actor_lr was 0.003, and is now 0.5"),
+        ({"data": logs(seed=1)}, "fingerprint was"),
+        ({"data": offrl.load(logs(), action={"a": (-2, 2), "b": None})}, "the action was"),
+        ({"seed": 1}, "holds bc-seed0, not bc-seed1"),
+    ],
+    ids=["setting", "data", "bounds", "seed"],
+)
+def test_other_run_is_refused_with_the_difference(change, difference, tmp_path):
+    first = train("bc", tmp_path)
+    before = bits(saved(first))
+    with pytest.raises(offrl.InputError, match=difference):
+        train("bc", tmp_path, steps=40, **change)
+    assert bits(saved(first)) == before
+
+
+def test_force_starts_again_and_spares_the_users_files(tmp_path):
+    old = train("iql", tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    assert train("bc", tmp_path, force=True).resumed_from == 0
+    assert not old.policy_path.parent.exists()
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("mistake", [{"settings": {"nothing": 1}}, {"env": "CartPole-v1"}], ids=str)
+def test_force_discards_nothing_if_the_new_run_is_refused(mistake, tmp_path):
+    old = train("bc", tmp_path)
+    with pytest.raises(offrl.InputError):
+        train("bc", tmp_path, force=True, **mistake)
+    assert saved(old).step == 20
+
+
+def test_folder_of_other_files_is_refused(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(offrl.InputError, match="holds other files"):
+        train("bc", tmp_path)
+
+
+def test_damaged_checkpoint_is_refused_rather_than_replaced(tmp_path):
+    path = tasks.checkpoint_path(train("bc", tmp_path))
+    path.write_bytes(b"cut")
+    with pytest.raises(offrl.InputError, match="damaged"):
+        train("bc", tmp_path, steps=40)
+    assert path.read_bytes() == b"cut"
+
+
+def test_run_of_a_newer_format_is_refused(tmp_path):
+    train("bc", tmp_path)
+    index = tmp_path / "run.json"
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"format": 99}))
+    with pytest.raises(offrl.InputError, match="format version 99"):
+        offrl.load_policy(tmp_path)
+
+
+def test_agent_added_to_a_run_trains_as_it_would_alone(tmp_path):
+    train("bc", tmp_path / "both")
+    run = offrl.train([small("bc"), small("iql")], logs(), steps=20, out=tmp_path / "both", progress=False)
+    assert [trial.resumed_from for trial in run.trials] == [20, 0]
+    assert bits(saved(run.trials[1])) == bits(saved(train("iql", tmp_path / "alone")))
+    with pytest.raises(offrl.InputError, match="several trials"):
+        run.policy  # noqa: B018
+
+
+def test_diverged_agent_does_not_stop_the_others(tmp_path):
+    with pytest.raises(offrl.RunError, match=r"(?s)td3bc diverged.*bc finished"):
+        offrl.train([small("td3bc", critic_lr=1e30), small("bc")], logs(), steps=20, out=tmp_path)
+    assert offrl.load_policy(tmp_path / "bc-seed0").about["steps"] == 20
+
+
+def test_evaluation_resets_episode_i_with_the_seed_plus_i(tmp_path):
+    policy = train("bc", tmp_path).policy
+    returns = offrl.evaluate(policy, Tracking, episodes=5).returns
+    assert len(set(returns)) == 5
+    assert offrl.evaluate(policy, Tracking, episodes=2, seed=3).returns == returns[3:]
+
+
+def test_evaluation_sums_the_rewards_of_the_policys_own_actions(tmp_path):
+    policy, env, total = train("bc", tmp_path).policy, Tracking(), 0
+    observation, _ = env.reset(seed=0)
+    for _ in range(tasks.EPISODE):
+        observation, reward, *_ = env.step(policy.act(observation))
+        total += reward
+    assert offrl.evaluate(policy, Tracking, episodes=1).mean_return == pytest.approx(total)
+
+
+def test_sampled_evaluation_is_repeatable_and_unlike_the_greedy_one(tmp_path):
+    policy = train("iql", tmp_path).policy
+    first, second = (offrl.evaluate(policy, Tracking, sample=True) for _ in range(2))
+    assert first == second != offrl.evaluate(policy, Tracking)
+
+
+@pytest.mark.parametrize(("seed", "warned"), [(0, True), (10, False)])
+def test_best_policy_warns_on_the_seeds_that_chose_it(seed, warned, tmp_path, caplog):
+    offrl.evaluate(train("bc", tmp_path, env=Tracking).best_policy_path, Tracking, seed=seed)
+    assert ("flatter" in caplog.text) == warned
