@@ -1,0 +1,44 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import offrl
+from tests import tasks
+from tests.cli.commands import python
+from tests.policy.policies import constant
+from tests.reference import assert_close
+
+FILES = Path(__file__).parent / "files"
+RECORDED = json.loads((FILES / "recorded.json").read_text())
+"""What the policy in each frozen file did when it was written. Never write those files again."""
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_frozen_file_still_gives_its_recorded_actions(name, tmp_path):
+    policy, recorded = offrl.load_policy(FILES / name), RECORDED[name]
+    inputs = {key: np.float32(rows) for key, rows in recorded["observations"].items()}
+    assert_close(policy.act(inputs), recorded["actions"])
+    assert_close(policy.sample(inputs, seed=0), recorded["samples"])
+    assert_close(tasks.run_onnx(offrl.export(policy, tmp_path / "p.onnx"), **inputs), recorded["actions"])
+
+
+def test_new_process_acts_alike_with_no_logs_and_no_jax(tmp_path):
+    arrays = tasks.observed_as(lambda s: s + 1000, tasks.logs())
+    policy, rows = tasks.train("iql", tmp_path / "run", arrays).policy, arrays["observations"][:7].tolist()
+    policy.save(tmp_path / "policy")
+    program = f"import offrl; print(offrl.load_policy({str(tmp_path / 'policy')!r}).act({rows}).tolist())"
+    result = python(program, without=["jax", "gymnasium"])
+    assert json.loads(result.stdout) == policy.act(rows).tolist()
+
+
+@pytest.mark.parametrize("write", [offrl.Policy.save, offrl.export])
+def test_existing_file_is_overwritten_only_by_force(write, tmp_path):
+    path = tmp_path / "file"
+    path.write_bytes(b"mine")
+    with pytest.raises(offrl.InputError, match="--force"):
+        write(constant("deterministic"), path)
+    assert path.read_bytes() == b"mine"
+    write(constant("deterministic"), path, force=True)
+    assert path.read_bytes() != b"mine"
