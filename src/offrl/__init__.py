@@ -12,17 +12,23 @@ _HOMES = {
     "algorithms.awac": ["AWAC"],
     "algorithms.bc": ["BC"],
     "algorithms.iql": ["IQL"],
+    "algorithms.proto": ["PROTO"],
+    "algorithms.proto_td3": ["PROTOTD3"],
     "algorithms.rebrac": ["ReBRAC"],
+    "algorithms.sac": ["SAC"],
     "algorithms.sql_eql": ["EQL", "SQL"],
+    "algorithms.td3": ["TD3"],
     "algorithms.td3bc": ["TD3BC"],
     "data": ["Dataset", "load"],
     "errors": ["InputError", "OffrlError", "RunError"],
     "policy": ["Policy"],
     "runs": ["load_policy"],
     "workflows.agents": ["agents"],
+    "workflows.collect": ["collect"],
     "workflows.demo": ["demo"],
     "workflows.evaluate": ["evaluate"],
     "workflows.export": ["export"],
+    "workflows.finetune": ["finetune"],
     "workflows.inspect": ["inspect"],
     "workflows.results": ["Run", "Trial"],
     "workflows.train": ["train"],
@@ -33,9 +39,13 @@ if TYPE_CHECKING:
     from offrl.algorithms.awac import AWAC as AWAC
     from offrl.algorithms.bc import BC as BC
     from offrl.algorithms.iql import IQL as IQL
+    from offrl.algorithms.proto import PROTO as PROTO
+    from offrl.algorithms.proto_td3 import PROTOTD3 as PROTOTD3
     from offrl.algorithms.rebrac import ReBRAC as ReBRAC
+    from offrl.algorithms.sac import SAC as SAC
     from offrl.algorithms.sql_eql import EQL as EQL
     from offrl.algorithms.sql_eql import SQL as SQL
+    from offrl.algorithms.td3 import TD3 as TD3
     from offrl.algorithms.td3bc import TD3BC as TD3BC
     from offrl.data import Dataset as Dataset
     from offrl.data import load as load
@@ -45,9 +55,11 @@ if TYPE_CHECKING:
     from offrl.policy import Policy as Policy
     from offrl.runs import load_policy as load_policy
     from offrl.workflows.agents import agents as agents
+    from offrl.workflows.collect import collect as collect
     from offrl.workflows.demo import demo as demo
     from offrl.workflows.evaluate import evaluate as evaluate
     from offrl.workflows.export import export as export
+    from offrl.workflows.finetune import finetune as finetune
     from offrl.workflows.inspect import inspect as inspect
     from offrl.workflows.results import Run as Run
     from offrl.workflows.results import Trial as Trial

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
-from offrl.batch import Batch
+from offrl.batch import Batch, Metrics
 
 WEIGHT_CAP = 100.0
 
@@ -52,3 +52,9 @@ def weighted_likelihood_loss(log_prob: Array, weights: Array) -> Array:
     """-E[sg(w) log pi(a|s)]."""
     check_per_sample(log_prob, weights)
     return -(stop_gradient(weights) * log_prob).mean()
+
+
+def temperature_loss(temperature: Array, entropy: Array, target_entropy: float) -> tuple[Array, Metrics]:
+    """alpha sg(entropy - H*): entropy above its target lowers the temperature (Haarnoja et al., 2018)."""
+    loss = temperature * stop_gradient(entropy - target_entropy)
+    return loss, {"alpha_loss": loss}

@@ -80,6 +80,8 @@ def open_run(folder: Path, names: Sequence[str], force: bool) -> Iterator[list[T
 
 def trials_in(path: Path) -> list[TrialFolder]:
     """The trials of a run folder that have started, or the one that `path` itself is."""
+    if path == TrialFolder(path.parent).policy:
+        path = path.parent
     listed = [path / name for name in _read_index(path)] if (path / INDEX).exists() else [path]
     trials = [
         trial for trial in map(TrialFolder, listed) if trial.checkpoint.exists() or trial.policy.exists()

@@ -90,7 +90,7 @@ class Spec:
                 value = observation
                 for key in part.route:
                     value = value[key]
-                arrays[part.name] = np.asarray(value, dtype=part.dtype)
+                arrays[part.name] = np.array(value, part.dtype, copy=None, ndmin=min(len(part.shape), 1))
             except (LookupError, TypeError, ValueError) as error:
                 raise InputError(
                     f"The observation has no numbers for '{part.name}'. Give {self.describe_observation()}."

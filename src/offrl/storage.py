@@ -56,7 +56,7 @@ def save_archive(path: Path, kind: str, arrays: Mapping[str, np.ndarray], manife
     # safetensors silently scrambles an array that is not in C order.
     ordered = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     manifest = json.loads(json.dumps({**manifest, "kind": kind, "format": FORMAT_VERSION}))
-    header = json.dumps({**manifest, "sha256": _checksum(ordered, manifest)})
+    header = json.dumps({**manifest, "sha256": checksum(ordered, manifest)})
     write_atomically(path, safetensors.numpy.save(ordered, metadata={"offrl": header}))
 
 
@@ -69,16 +69,21 @@ def load_archive(path: Path, kind: str) -> tuple[Arrays, Manifest]:
             manifest = json.loads(file.metadata()["offrl"])
             check_version(path, manifest["format"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        checksum = manifest.pop("sha256")
+        stated = manifest.pop("sha256")
     except InputError:
         raise
     except (safetensors.SafetensorError, OSError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{damaged} ({error})") from error
-    if checksum != _checksum(arrays, manifest):
+    if stated != checksum(arrays, manifest):
         raise InputError(f"{damaged} (Its checksum does not match.)")
     if manifest["kind"] != kind:
         raise InputError(f"{path} is a {manifest['kind']}. Give a {kind}.")
     return arrays, manifest
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays whose names start with a prefix, without it."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def check_version(path: Path, version: int) -> None:
@@ -89,7 +94,7 @@ def check_version(path: Path, version: int) -> None:
         )
 
 
-def _checksum(arrays: Arrays, manifest: Manifest) -> str:
+def checksum(arrays: Arrays, manifest: Manifest) -> str:
     digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype.name} {list(array.shape)}".encode())

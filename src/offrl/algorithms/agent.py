@@ -80,6 +80,10 @@ class Agent(_Record):
     def policy(self, state: Any) -> Network:
         return state.actor.network.export()
 
+    @property
+    def discount(self) -> float:
+        return 1.0
+
     def period(self, online: bool) -> int:
         """Updates in each cycle. `clock.actor_turn` is true for the last of them."""
         return 1
@@ -115,7 +119,10 @@ class Agent(_Record):
 
 
 class ActorCritic(Agent):
-    """An agent that learns from rewards. Its state has the fields `actor` and `critics`."""
+    """An agent that learns from rewards, and so can go on learning online.
+
+    Its state has the fields `actor` and `critics`.
+    """
 
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
     tau: float = setting(0.005, "How far the targets move towards the live networks.", at_least=0, at_most=1)
@@ -130,6 +137,40 @@ class ActorCritic(Agent):
     )
     reward_shift: float = setting(0.0, "Added to each reward before it is scaled.")
     reward_scale: float = setting(1.0, "Multiplies each reward after it is scaled.", above=0)
+    updates_per_step: float = setting(
+        1.0, "Online: updates for each decision. It may be a fraction.", above=0
+    )
+    warmup_steps: int | None = setting(
+        None,
+        "Online: decisions before the first update, which are random unless fine-tuning. "
+        "None: 1,000, or 0 when there are logs to replay.",
+        at_least=0,
+        traced=True,
+    )
+    replay_capacity: int = setting(
+        1_000_000, "Online: the most that the buffer holds.", at_least=1, traced=True
+    )
+    replay_seed: int = setting(
+        0, "Online: logged transitions that the buffer starts with.", at_least=0, traced=True
+    )
+    offline_fraction: float | None = setting(
+        None,
+        "Online: the share of each batch that comes from the logs. None: logs and buffer are one pool.",
+        at_least=0,
+        at_most=1,
+    )
+
+    @property
+    def discount(self) -> float:
+        return self.gamma
+
+    def go_online(self, state: Any) -> Any:
+        """The state with which acting starts."""
+        return state
+
+    def explore(self, state: Any, observation: Array, noise: Array) -> Array:
+        """Actions in [-1, 1] for the environment, given standard normal noise of their shape."""
+        return state.actor.network.explore(observation, noise)
 
     def init_critics(
         self, rng: np.random.Generator, spec: Spec, init: Initialiser, output_init: Initialiser | None = None

@@ -8,7 +8,7 @@ Departures: d3rlpy's backup has an entropy term of weight 1, inherited from SAC;
 the batch size. Without a preset the batch is 256, and observations and rewards are scaled.
 """
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -22,6 +22,7 @@ from offrl.batch import Batch, Clock, Metrics
 from offrl.losses import td_target, weighted_likelihood_loss
 from offrl.nn import MLP, Critics, GaussianActor, Learner, Normal, QFunctions
 from offrl.nn.initialisers import fan_in_uniform
+from offrl.nn.mlp import as_parameter
 from offrl.spec import Spec
 
 _PUBLISHED = {
@@ -31,6 +32,7 @@ _PUBLISHED = {
     "observation_scaling": "raw",
     "reward_scaling": "raw",
 }
+_ONE_BUFFER = {"offline_fraction": 0.0, "replay_seed": 1_000_000}
 
 
 class Actor(GaussianActor):
@@ -38,6 +40,10 @@ class Actor(GaussianActor):
     def log_std(self) -> Array:
         """Between -6 and 0, from a start of -3."""
         return -6 + 6 * jax.nn.sigmoid(self.spread)
+
+    def adopt(self, body: MLP, log_std: np.ndarray) -> Self:
+        share = np.clip(log_std / 6 + 1, 0.01, 0.99)
+        return type(self)(body, as_parameter(np.log(share / (1 - share))))
 
 
 class State(NamedTuple):
@@ -66,7 +72,7 @@ class AWAC(ActorCritic):
     advice: ClassVar = "Raise temperature, which moves the policy towards cloning, or train for longer."
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "locomotion": _PUBLISHED,
-        "antmaze": {**_PUBLISHED, "critic_hidden": (256, 256), "reward_shift": -1.0},
+        "antmaze": {**_PUBLISHED, "critic_hidden": (256, 256), "reward_shift": -1.0, **_ONE_BUFFER},
         "d3rlpy": {**_PUBLISHED, "hidden": (256, 256), "actor_weight_decay": None, "backup_entropy": 1.0},
     }
 
@@ -104,6 +110,6 @@ class AWAC(ActorCritic):
         """min_k Qt_k(s', a') for a sample a' of the live actor, less c log pi(a'|s') if that is on."""
         actor = state.actor.network
         if self.backup_entropy is None:
-            return state.critics.target(observation, actor(observation).sample(noise).clip(-1, 1)).min(axis=0)
+            return state.critics.target(observation, actor.explore(observation, noise)).min(axis=0)
         action, log_prob = Normal(actor.body(observation), actor.log_std).squashed_sample(noise)
         return state.critics.target(observation, action).min(axis=0) - self.backup_entropy * log_prob

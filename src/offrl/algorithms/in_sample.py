@@ -1,4 +1,4 @@
-"""The update of IQL, SQL and EQL, which never asks a critic about an action that was not logged.
+"""The update of IQL, SQL, EQL and PROTO's offline stage, which asks critics about logged actions alone.
 
 The algorithms differ in two equations, which their own files give: the loss of V, and the weight of
 each logged action in the actor's loss.
@@ -37,6 +37,10 @@ class InSample(ActorCritic):
     value_norm: NormPlace = setting("none", "Where V has LayerNorm.")
     actor_dropout: float | None = setting(None, "Dropout in the actor's loss.", at_least=0, below=1)
 
+    @property
+    def critic_loss_weight(self) -> float:
+        return 1.0
+
     def value_loss(self, q: Array, v: Array) -> tuple[Array, Metrics]:
         raise NotImplementedError
 
@@ -73,8 +77,9 @@ class InSample(ActorCritic):
 
         # 3. The critics regress to y = r + gamma m V(s'), and their targets follow.
         target = td_target(batch, value.network(batch.next_observation))
-        critics, critic_metrics = state.critics.fit(batch, target, self.critic_lr)
-        return State(actor, value, critics.track(self.tau)), value_metrics | actor_metrics | critic_metrics
+        critics, critic_metrics = state.critics.fit(batch, target, self.critic_lr, self.critic_loss_weight)
+        state = state._replace(actor=actor, value=value, critics=critics.track(self.tau))
+        return state, value_metrics | actor_metrics | critic_metrics
 
     def dropout(self, key: Array) -> Dropout | None:
         return None if self.actor_dropout is None else Dropout(self.actor_dropout, key)

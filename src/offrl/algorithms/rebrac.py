@@ -8,7 +8,6 @@ batch is 256, and observations and rewards are scaled.
 
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -16,7 +15,7 @@ from jax import Array
 from offrl.algorithms.settings import setting
 from offrl.algorithms.td3_family import State, TD3Family
 from offrl.batch import Batch, Clock, Metrics
-from offrl.losses import q_normaliser, smoothed_action, td_target
+from offrl.losses import q_normaliser, td_target
 from offrl.nn import MLP, DeterministicActor, Learner, NormPlace, polyak
 from offrl.nn.initialisers import Weights, fan_in_uniform, uniform
 from offrl.spec import Spec
@@ -61,17 +60,19 @@ class ReBRAC(TD3Family):
     critic_lr: float = 1e-3
     actor_penalty: float = setting(0.1, "The weight on cloning in the actor's loss (b_a).", at_least=0)
     critic_penalty: float = setting(0.01, "The weight on cloning in the critics' target (b_c).", at_least=0)
+    final_cloning: float = setting(
+        0.02, "Online: cloning decays geometrically to this share of its weight.", at_least=0, at_most=1
+    )
 
     def init(self, rng: np.random.Generator, spec: Spec) -> State:
         actor = DeterministicActor(MLP(rng, self.actor_sizes(spec), _hidden_init, output_init=uniform(1e-3)))
         return State(Learner.of(actor), actor, self.init_critics(rng, spec, _hidden_init, uniform(3e-3)))
 
     def update(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:
-        noise = jax.random.normal(key, batch.action.shape)
-        next_action = state.target_actor(batch.next_observation)
-        next_action = smoothed_action(next_action, noise, self.target_noise, self.target_noise_clip)
+        cloning = self.final_cloning**clock.progress if clock.online else 1.0
+        next_action = self.target_action(state, batch.next_observation, key)
         next_q = state.critics.target(batch.next_observation, next_action).min(axis=0)
-        target = critic_target(batch, next_q, next_action, self.critic_penalty)
+        target = critic_target(batch, next_q, next_action, cloning * self.critic_penalty)
         critics, metrics = state.critics.fit(batch, target, self.critic_lr)
         if not clock.actor_turn:
             return state._replace(critics=critics), metrics
@@ -79,7 +80,7 @@ class ReBRAC(TD3Family):
         def loss(actor: DeterministicActor) -> tuple[Array, Metrics]:
             action = actor(batch.observation)
             q = critics.live(batch.observation, action).min(axis=0)
-            return actor_loss(q, action, batch.action, self.actor_penalty)
+            return actor_loss(q, action, batch.action, cloning * self.actor_penalty)
 
         actor, actor_metrics = state.actor.step(loss, self.actor_rate(clock))
         target_actor = polyak(state.target_actor, actor.network, self.tau)

@@ -7,13 +7,17 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from offrl.algorithms.agent import Agent
+from offrl.algorithms.agent import ActorCritic, Agent
 from offrl.algorithms.awac import AWAC
 from offrl.algorithms.bc import BC
 from offrl.algorithms.iql import IQL
+from offrl.algorithms.proto import PROTO
+from offrl.algorithms.proto_td3 import PROTOTD3
 from offrl.algorithms.rebrac import ReBRAC
+from offrl.algorithms.sac import SAC
 from offrl.algorithms.settings import nearest
 from offrl.algorithms.sql_eql import EQL, SQL
+from offrl.algorithms.td3 import TD3
 from offrl.algorithms.td3bc import TD3BC
 from offrl.errors import InputError
 from offrl.spec import Spec
@@ -26,6 +30,10 @@ AGENTS: dict[str, type[Agent]] = {
     "sql": SQL,
     "eql": EQL,
     "rebrac": ReBRAC,
+    "td3": TD3,
+    "sac": SAC,
+    "proto": PROTO,
+    "proto-td3": PROTOTD3,
 }
 
 
@@ -89,3 +97,18 @@ def check_suits(agent: Agent, spec: Spec) -> None:
         raise InputError(
             f"{name_of(type(agent))} does not work with {kind} actions. These agents do: {', '.join(suited)}."
         )
+
+
+def check_online(agent: Agent, spec: Spec) -> None:
+    suited = [
+        n
+        for n, other in AGENTS.items()
+        if issubclass(other, ActorCritic) and isinstance(spec.action, other.suits)
+    ]
+    if not suited:
+        raise InputError("No agent learns discrete actions online. bc learns them from logs.")
+    if not isinstance(agent, ActorCritic):
+        raise InputError(
+            f"{name_of(type(agent))} needs logs. Give DATA, or train one of {', '.join(suited)}."
+        )
+    check_suits(agent, spec)

@@ -2,10 +2,13 @@
 
 from typing import Literal, NamedTuple
 
+import jax
 import numpy as np
+from jax import Array
 
 from offrl.algorithms.agent import ActorCritic
 from offrl.algorithms.settings import setting
+from offrl.losses import smoothed_action
 from offrl.nn import MLP, Critics, DeterministicActor, Learner
 from offrl.nn.initialisers import fan_in_uniform
 from offrl.spec import Spec
@@ -23,6 +26,9 @@ class TD3Family(ActorCritic):
     actor_delay: int = setting(2, "Critic updates for each update of the actor and targets.", at_least=1)
     target_noise: float = setting(0.2, "Noise on the target action, where bounds are 1.", at_least=0)
     target_noise_clip: float = setting(0.5, "The largest size of that noise.", at_least=0)
+    exploration_noise: float = setting(
+        0.1, "Online: noise on the actions taken, where bounds are 1.", at_least=0
+    )
 
     def init(self, rng: np.random.Generator, spec: Spec) -> State:
         actor = DeterministicActor(MLP(rng, self.actor_sizes(spec), fan_in_uniform))
@@ -30,3 +36,12 @@ class TD3Family(ActorCritic):
 
     def period(self, online: bool) -> int:
         return self.actor_delay
+
+    def target_action(self, state: State, observation: Array, key: Array) -> Array:
+        """a' = clip(pi_t(s') + clip(0.2 eps, -0.5, 0.5), -1, 1)."""
+        action = state.target_actor(observation)
+        noise = jax.random.normal(key, action.shape)
+        return smoothed_action(action, noise, self.target_noise, self.target_noise_clip)
+
+    def explore(self, state: State, observation: Array, noise: Array) -> Array:
+        return (state.actor.network(observation) + self.exploration_noise * noise).clip(-1, 1)

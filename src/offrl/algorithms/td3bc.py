@@ -8,14 +8,13 @@ bounds, and the denominator of lambda has a floor. Without a preset, rewards are
 
 from typing import Any, ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from offrl.algorithms.settings import setting
 from offrl.algorithms.td3_family import State, TD3Family
 from offrl.batch import Batch, Clock, Metrics
-from offrl.losses import q_normaliser, smoothed_action, td_target
+from offrl.losses import q_normaliser, td_target
 from offrl.nn import DeterministicActor, polyak
 
 
@@ -42,12 +41,13 @@ class TD3BC(TD3Family):
     }
 
     alpha: float = setting(2.5, "The weight on Q. Higher weakens cloning, and 0 only clones.", at_least=0)
+    final_cloning: float = setting(
+        0.02, "Online: cloning decays geometrically to this share of its weight.", at_least=0, at_most=1
+    )
 
     def update(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:
         # y = r + gamma m min_k Qt_k(s', a'), where a' is the target actor's action with clipped noise.
-        noise = jax.random.normal(key, batch.action.shape)
-        next_action = state.target_actor(batch.next_observation)
-        next_action = smoothed_action(next_action, noise, self.target_noise, self.target_noise_clip)
+        next_action = self.target_action(state, batch.next_observation, key)
         next_q = state.critics.target(batch.next_observation, next_action).min(axis=0)
         critics, metrics = state.critics.fit(batch, td_target(batch, next_q), self.critic_lr)
         if not clock.actor_turn:
@@ -56,7 +56,8 @@ class TD3BC(TD3Family):
         def loss(actor: DeterministicActor) -> tuple[Array, Metrics]:
             action = actor(batch.observation)
             q = critics.live.first(batch.observation, action)
-            return actor_loss(q, action, batch.action, self.alpha)
+            cloning = self.final_cloning**clock.progress if clock.online else 1.0
+            return actor_loss(q, action, batch.action, self.alpha, cloning)
 
         actor, actor_metrics = state.actor.step(loss, self.actor_rate(clock))
         target_actor = polyak(state.target_actor, actor.network, self.tau)

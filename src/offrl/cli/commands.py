@@ -76,19 +76,28 @@ def inspect(
             logger.warning(warning)
 
 
-@_example("train iql,td3bc logs.hdf5 --env Pendulum-v1 --steps 20000 --set td3bc.alpha=40 --out runs/first")
+@_example(
+    "train iql,td3bc logs.hdf5 --env Pendulum-v1 --steps 20000 --set td3bc.alpha=40 --out runs/first",
+    "train sac --env Pendulum-v1 --steps 20000 --out runs/online",
+)
 def train(
     agent: Annotated[str, Argument(metavar="AGENT[,AGENT...]", help="See `offrl agents`, or module:Class.")],
-    data: flags.Data,
+    data: Annotated[
+        list[str] | None, Argument(metavar="[DATA...]", help="Without logs, it learns online.")
+    ] = None,
     *,
-    steps: Annotated[int, Option(metavar="N", help="Updates in all. More than before extends the run.")],
+    steps: Annotated[int, Option(metavar="N", help="Updates, or decisions if online. More extends a run.")],
     out: flags.RunOut,
-    env: Annotated[str | None, Option(metavar="ID", help="A Gymnasium environment to evaluate in.")] = None,
+    env: Annotated[
+        str | None, Option(metavar="ID", help="A Gymnasium environment. With DATA, it only evaluates.")
+    ] = None,
     seed: flags.Seed = 0,
     preset: flags.Preset = None,
     settings: flags.Settings = None,
+    envs: flags.Envs = 1,
     eval_every: flags.EvalEvery = None,
     eval_episodes: flags.EvalEpisodes = 10,
+    eval_sample: flags.EvalSample = False,
     patience: flags.Patience = None,
     checkpoint_every: flags.CheckpointEvery = None,
     obs: flags.Obs = None,
@@ -99,24 +108,95 @@ def train(
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Train one agent or several on logs."""
+    """Train one agent or several, on logs or online."""
     with reporting(as_json, render.train) as result:
         run = offrl.train(
             agent,
-            flags.read_data(data, obs, action, discrete, segment, as_d4rl),
+            flags.read_data(data, obs, action, discrete, segment, as_d4rl) if data else None,
             steps=steps,
             out=out,
             env=env,
             seed=seed,
             preset=preset,
             settings=flags.read_settings(settings),
+            envs=envs,
             eval_every=eval_every,
             eval_episodes=eval_episodes,
+            eval_sample=eval_sample,
             patience=patience,
             checkpoint_every=checkpoint_every,
             force=force,
         )
         result["trials"] = _trials(run)
+
+
+@_example("finetune runs/first --env Pendulum-v1 --steps 20000 --out runs/tuned")
+def finetune(
+    run: Annotated[Path, Argument(metavar="RUN", help="A run folder, or the folder of one trial.")],
+    *,
+    env: flags.Env,
+    steps: Annotated[int, Option(metavar="N", help="Decisions in all. More extends a run.")],
+    out: flags.RunOut,
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="Hand the actor and critics to this one.")
+    ] = None,
+    data: Annotated[list[str] | None, Option(metavar="DATA...", help="Where the run's logs are now.")] = None,
+    more_data: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
+    seed: Annotated[int | None, Option(metavar="S", help="By default, each trial's own.")] = None,
+    preset: flags.Preset = None,
+    settings: flags.Settings = None,
+    envs: flags.Envs = 1,
+    eval_every: flags.EvalEvery = None,
+    eval_episodes: flags.EvalEpisodes = 10,
+    eval_sample: flags.EvalSample = False,
+    patience: flags.Patience = None,
+    checkpoint_every: flags.CheckpointEvery = None,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Go on training a run while it acts in an environment."""
+    with reporting(as_json, render.train) as result:
+        if more_data and not data:  # An option takes one value, so the rest of --data arrives as arguments.
+            raise offrl.InputError(
+                f"Unexpected argument {more_data[0]}. Give one RUN, and logs after --data."
+            )
+        tuned = offrl.finetune(
+            run,
+            env,
+            steps=steps,
+            out=out,
+            agent=agent,
+            data=[*data, *(more_data or [])] if data else None,
+            seed=seed,
+            preset=preset,
+            settings=flags.read_settings(settings),
+            envs=envs,
+            eval_every=eval_every,
+            eval_episodes=eval_episodes,
+            eval_sample=eval_sample,
+            patience=patience,
+            checkpoint_every=checkpoint_every,
+            force=force,
+        )
+        result["trials"] = _trials(tuned)
+
+
+@_example("collect Pendulum-v1 --policy random --steps 10000 --out pendulum-v0")
+def collect(
+    env: Annotated[str, Argument(metavar="ENV", help="A Gymnasium environment.")],
+    *,
+    policy: Annotated[str, Option(metavar="random|POLICY", help="What chooses the actions.")] = "random",
+    steps: Annotated[int, Option(metavar="N", help="Decisions in all.")],
+    out: Annotated[Path, Option(metavar="DATA", help="The dataset's folder.")],
+    seed: flags.Seed = 0,
+    sample: flags.Sample = False,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Act in an environment, and write a Minari dataset."""
+    with reporting(as_json, render.inspect) as result:
+        data = offrl.collect(env, policy, steps=steps, out=out, seed=seed, sample=sample, force=force)
+        result |= offrl.inspect(data) | {"path": out}
 
 
 @_example("evaluate runs/first --env Pendulum-v1 --episodes 20")
@@ -125,7 +205,7 @@ def evaluate(
     env: flags.Env,
     episodes: Annotated[int, Option(metavar="N", help="How many episodes to run.")] = 10,
     seed: Annotated[int, Option(metavar="S", help="Episode i is reset with S + i.")] = 0,
-    sample: Annotated[bool, Option("--sample", help="Draw actions from the policy's distribution.")] = False,
+    sample: flags.Sample = False,
     as_json: flags.Json = False,
 ) -> None:
     """Run a policy, or each of a run's, in an environment."""

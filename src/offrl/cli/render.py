@@ -77,7 +77,10 @@ def train(result: Result) -> str:
         "steps": "steps",
         "updates_per_second": "updates/s",
         "logged_return": "logs' return",
+        "start_return": "start",
+        "lowest_return": "lowest",
         "mean_return": "return",
+        "return_lost": "lost",
         "policy": "policy",
     }
     return records(result["trials"], headings)

@@ -2,14 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeAlias
+
+from offrl.errors import InputError, RunError
 
 if TYPE_CHECKING:
     import gymnasium as gym
 
-EnvSource: TypeAlias = "str | Callable[[], gym.Env]"
+EnvSource: TypeAlias = "str | Callable[[], gym.Env | gym.vector.VectorEnv]"
 """A Gymnasium id, or a function that makes an environment."""
+
+
+class EnvError(RunError):
+    """The environment failed. What was learnt until then is sound."""
+
+
+@contextmanager
+def blamed_on_environment() -> Iterator[None]:
+    try:
+        yield
+    except EnvError:
+        raise
+    except InputError as error:
+        raise EnvError(f"The environment's observation is unusable: {error}") from error
+    except Exception as error:
+        raise EnvError(f"The environment raised {type(error).__name__}: {error}") from error
 
 
 def env_name(source: EnvSource | None) -> str | None:

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 import gymnasium as gym
 import numpy as np
 
+from offrl.envs import EnvError, blamed_on_environment
 from offrl.envs.spaces import fit_to_space
-from offrl.errors import InputError, RunError
 from offrl.policy import Policy
 
 logger = logging.getLogger(__name__)
@@ -20,14 +20,8 @@ MAX_EPISODE_STEPS = 100_000
 
 def episode_returns(policy: Policy, env: gym.Env, seeds: Iterable[int], sample: bool = False) -> list[float]:
     """The undiscounted return of one episode for each seed."""
-    returns = []
-    for seed in seeds:
-        try:
-            returns.append(_episode_return(policy, env, seed, sample))
-        except Exception as error:
-            cause = error if isinstance(error, InputError) else repr(error)
-            raise RunError(f"The environment failed in the episode with seed {seed}: {cause}") from error
-    return returns
+    with blamed_on_environment():
+        return [_episode_return(policy, env, seed, sample) for seed in seeds]
 
 
 def _episode_return(policy: Policy, env: gym.Env, seed: int, sample: bool) -> float:
@@ -40,7 +34,7 @@ def _episode_return(policy: Policy, env: gym.Env, seed: int, sample: bool) -> fl
         )
         total += np.asarray(reward).item()
         if not math.isfinite(total):
-            raise InputError(f"Its reward was {reward}. Make it return finite numbers.")
+            raise EnvError(f"The environment returned the reward {reward}. Make it return finite numbers.")
         if terminated or truncated:
             return total
     logger.warning(f"An episode was cut at {MAX_EPISODE_STEPS:,} steps. Give the environment a time limit.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -11,6 +12,13 @@ from offrl.errors import InputError
 from offrl.spec import Category, Continuous, Discrete, Part, Route, Spec
 
 logger = logging.getLogger(__name__)
+
+_MINARI_ATTRIBUTES: dict[type, tuple[str, ...]] = {
+    spaces.Box: ("shape", "low", "high"),
+    spaces.Discrete: ("start", "n"),
+    spaces.MultiDiscrete: ("start", "nvec"),
+    spaces.MultiBinary: ("n",),
+}
 
 
 def observation_parts(space: spaces.Space, route: Route = ()) -> tuple[Part, ...]:
@@ -24,7 +32,8 @@ def observation_parts(space: spaces.Space, route: Route = ()) -> tuple[Part, ...
                 part for i, each in enumerate(space) for part in observation_parts(each, (*route, i))
             )
         case spaces.Box():
-            return (Part(route, space.shape),)
+            image = space.dtype == np.uint8 and len(space.shape) > 1
+            return (Part(route, space.shape, "uint8" if image else "float32"),)
         case spaces.Discrete():
             starts, sizes = np.asarray(space.start), np.asarray(space.n)
         case spaces.MultiDiscrete():
@@ -45,11 +54,29 @@ def action_spec(space: spaces.Space) -> Continuous | Discrete:
     raise InputError(f"The environment's actions are {space}. Wrap it so that they are a Box or Discrete.")
 
 
+def spec_of(observation_space: spaces.Space, action_space: spaces.Space, *, bounded: bool) -> Spec:
+    if bounded and isinstance(action_space, spaces.Box) and not action_space.is_bounded():
+        raise InputError("The environment's actions have no bounds. Give its action space finite ones.")
+    return Spec(observation_parts(observation_space), action_spec(action_space))
+
+
+def minari_space(space: spaces.Space) -> dict[str, Any]:
+    """A space that `spec_of` accepts, as Minari's metadata describes it."""
+    match space:
+        case spaces.Dict():
+            return {"type": "Dict", "subspaces": {key: minari_space(each) for key, each in space.items()}}
+        case spaces.Tuple():
+            return {"type": "Tuple", "subspaces": [minari_space(each) for each in space]}
+    kind, attributes = next(entry for entry in _MINARI_ATTRIBUTES.items() if isinstance(space, entry[0]))
+    values = {name: np.asarray(getattr(space, name)).tolist() for name in attributes}
+    return {"type": kind.__name__, "dtype": str(space.dtype), **values}
+
+
 def check_fit(spec: Spec, observation_space: spaces.Space, action_space: spaces.Space) -> None:
     """Refuse an environment other than the kind that the policy, or the logs, came from."""
-    offered = Spec(observation_parts(observation_space), action_spec(action_space))
+    offered = spec_of(observation_space, action_space, bounded=False)
     cure = "Choose the environment that the logs came from."
-    if {p.route: p.size for p in offered.parts} != {p.route: p.size for p in spec.parts}:
+    if _shapes(offered) != _shapes(spec):
         raise InputError(
             f"The environment observes {offered.describe_observation()}, "
             f"but the logs and policy have {spec.describe_observation()}. {cure}"
@@ -59,6 +86,10 @@ def check_fit(spec: Spec, observation_space: spaces.Space, action_space: spaces.
             f"The environment takes {_describe(offered.action)}, "
             f"but the logs and policy have {_describe(spec.action)}. {cure}"
         )
+
+
+def _shapes(spec: Spec) -> dict[Route, tuple[int, ...]]:
+    return {part.route: part.shape or (1,) for part in spec.parts}
 
 
 def _actions_fit(ours: Continuous | Discrete, theirs: Continuous | Discrete) -> bool:

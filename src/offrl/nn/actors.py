@@ -21,6 +21,9 @@ class DeterministicActor(eqx.Module):
     def __call__(self, observation: Array) -> Array:
         return jnp.tanh(self.body(observation))
 
+    def adopt(self, body: MLP, log_std: np.ndarray) -> Self:
+        return type(self)(body)
+
     def export(self) -> stored.Network:
         return stored.Network(self.body.export(), "deterministic")
 
@@ -42,6 +45,14 @@ class GaussianActor(eqx.Module):
     def __call__(self, observation: Array, dropout: Dropout | None = None) -> Normal:
         return Normal(jnp.tanh(self.body(observation, dropout)), self.log_std)
 
+    def explore(self, observation: Array, noise: Array) -> Array:
+        return self(observation).sample(noise).clip(-1, 1)
+
+    def adopt(self, body: MLP, log_std: np.ndarray) -> Self:
+        return type(self)(
+            body, as_parameter(log_std.clip(-4.9, 1.9))
+        )  # Inside the clip, so that it can learn.
+
     def export(self) -> stored.Network:
         return export_gaussian(self.body, np.array(self.log_std))
 
@@ -58,9 +69,10 @@ class SquashedActor(eqx.Module):
     spread: Linear
     clip_log_std: bool = eqx.field(static=True)
 
-    def __init__(self, rng: np.random.Generator, body: MLP, init: Initialiser, clip_log_std: bool) -> None:
+    @classmethod
+    def of(cls, rng: np.random.Generator, body: MLP, init: Initialiser, clip_log_std: bool) -> Self:
         inputs, outputs = body.layers[-1].weight.shape
-        self.body, self.spread, self.clip_log_std = body, Linear(rng, inputs, outputs, init), clip_log_std
+        return cls(body, Linear(rng, inputs, outputs, init), clip_log_std)
 
     def __call__(self, observation: Array) -> Normal:
         hidden = self.body.hidden(observation)
@@ -68,6 +80,14 @@ class SquashedActor(eqx.Module):
         if self.clip_log_std:
             log_std = jnp.clip(log_std, *stored.LOG_STD_RANGE)
         return Normal(self.body.layers[-1](hidden), log_std)
+
+    def explore(self, observation: Array, noise: Array) -> Array:
+        return jnp.tanh(self(observation).sample(noise))
+
+    def adopt(self, body: MLP, log_std: np.ndarray) -> Self:
+        constant = as_parameter(np.zeros(self.spread.weight.shape)), as_parameter(log_std)
+        spread = eqx.tree_at(lambda linear: (linear.weight, linear.bias), self.spread, constant)
+        return type(self)(body, spread, self.clip_log_std)
 
     def export(self) -> stored.Network:
         return stored.Network(self.body.export(), "squashed", self.spread.export())

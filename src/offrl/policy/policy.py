@@ -14,7 +14,7 @@ import numpy as np
 from offrl.errors import InputError
 from offrl.policy.network import LAYERS, Layer, Linear, Network
 from offrl.policy.scaling import ActionScaler, ObservationScaler
-from offrl.spec import Discrete, Spec
+from offrl.spec import Discrete, Observations, Spec
 from offrl.storage import Arrays, load_archive, prepare_output, save_archive
 
 
@@ -35,14 +35,20 @@ class Policy:
 
     def act(self, observation: Any) -> np.ndarray:
         """The greedy action for one observation, or a row of actions for each of a batch."""
-        return self._decide(observation, self.network.greedy)
+        return self._respond(observation, None)
 
     def sample(self, observation: Any, seed: int | np.random.Generator | None = None) -> np.ndarray:
         """Like `act`, but drawn from the policy's distribution. A deterministic policy just acts."""
-        rng = np.random.default_rng(seed)
-        return self._decide(observation, lambda features: self.network.sample(features, rng))
+        return self._respond(observation, np.random.default_rng(seed))
 
-    def _decide(self, observation: Any, choose: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    def decide(self, observations: Observations, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Actions for a batch in a `Dataset`'s form, which is not checked. With `rng` they are sampled."""
+        features = self.scaler(observations)
+        return self._to_user(
+            self.network.greedy(features) if rng is None else self.network.sample(features, rng)
+        )
+
+    def _respond(self, observation: Any, rng: np.random.Generator | None) -> np.ndarray:
         arrays = self.spec.split(observation)
         first = self.spec.parts[0]
         batch = arrays[first.name].shape[:1] if arrays[first.name].ndim > len(first.shape) else ()
@@ -55,7 +61,7 @@ class Policy:
                 )
             if not np.isfinite(array).all():
                 raise InputError(f"'{part.name}' holds NaN or infinity. Give finite numbers.")
-        actions = self._to_user(choose(self.scaler(arrays)))
+        actions = self.decide(arrays, rng)
         return actions if batch else actions[0]
 
     @cached_property

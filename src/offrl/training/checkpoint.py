@@ -13,8 +13,10 @@ from offrl import __version__
 from offrl.errors import InputError
 from offrl.policy import ObservationScaler
 from offrl.spec import Spec
-from offrl.storage import Arrays, load_archive, save_archive
+from offrl.storage import Arrays, load_archive, save_archive, under
 from offrl.training.preparation import Preparation, RewardScaler
+
+_GROUPS = ("state", "buffer", "episodes")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Recipe:
     env: str | None
     fingerprint: str | None
     source: dict[str, Any] | None  # The arguments of `load` that read the logs.
+    online: bool = False
+    envs: int = 0  # How many environments it acts in.
+    parent: str | None = None  # Identifies the checkpoint that fine-tuning started from.
 
 
 @dataclass(frozen=True)
@@ -36,11 +41,14 @@ class Checkpoint:
     step: int
     state: Arrays
     evaluations: list[tuple[int, float]] = field(default_factory=list)  # (step, mean return)
+    buffer: Arrays = field(default_factory=dict)  # Online: the replay buffer,
+    episodes: Arrays = field(default_factory=dict)  # and the way back into the episodes in progress.
 
     def save(self, path: Path) -> None:
         scaler = self.preparation.observations
         arrays = {"scaler/mean": scaler.mean, "scaler/gain": scaler.gain}
-        arrays |= {f"state/{name}": array for name, array in self.state.items()}
+        for group in _GROUPS:
+            arrays |= {f"{group}/{name}": array for name, array in getattr(self, group).items()}
         manifest = {
             "recipe": asdict(self.recipe),
             "spec": scaler.spec.to_json(),
@@ -61,8 +69,8 @@ class Checkpoint:
             recipe=Recipe(**manifest["recipe"]),
             preparation=Preparation(scaler, RewardScaler(**manifest["rewards"])),
             step=manifest["step"],
-            state=_under("state/", arrays),
             evaluations=[(step, mean) for step, mean in manifest["evaluations"]],
+            **{group: under(f"{group}/", arrays) for group in _GROUPS},
         )
 
 
@@ -71,21 +79,25 @@ def name_arrays(state: Any) -> Arrays:
     return {_name(path): np.array(leaf) for path, leaf in jax.tree.leaves_with_path(state)}
 
 
+def misfit(template: Any, arrays: Arrays) -> str | None:
+    """Why `arrays` cannot fill a state like `template`, if they cannot."""
+    needed = {_name(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(template)}
+    saved = {name: array.shape for name, array in arrays.items()}
+    for name in needed | saved:
+        if needed.get(name) != saved.get(name):
+            return f"{name} was {saved.get(name, 'absent')}, and is now {needed.get(name, 'absent')}"
+    return None
+
+
 def fill(template: Any, arrays: Arrays) -> Any:
     """A state like `template` that holds `arrays`, each in a buffer of its own so that it can be donated."""
-    expected = {_name(path): leaf.shape for path, leaf in jax.tree.leaves_with_path(template)}
-    differing = set(expected.items()) ^ {(name, array.shape) for name, array in arrays.items()}
-    if differing:
+    if reason := misfit(template, arrays):
         raise InputError(
-            f"The checkpoint does not fit the agent at {min(differing)[0]}. If the agent's code has "
-            "changed, choose another --out, or start again with --force."
+            f"The checkpoint does not fit the agent: {reason}. If the agent's code has changed, "
+            "choose another --out, or start again with --force."
         )
     return jax.tree.map_with_path(lambda path, _: jax.device_put(arrays[_name(path)].copy()), template)
 
 
 def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
-
-
-def _under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -36,7 +36,7 @@ class Carry(NamedTuple):
 def _update(
     agent: Agent, state: Any, replay: Replay, streams: Streams, step: Array, actor_turn: bool, online: bool
 ) -> tuple[Any, Metrics]:
-    batch = replay.sample(key_at(streams.batch, step), agent.batch_size, getattr(agent, "gamma", 1.0))
+    batch = replay.sample(key_at(streams.batch, step), agent.batch_size, agent.discount)
     progress = jnp.minimum(step / jnp.asarray(agent.schedule_steps), 1)
     return agent.update(state, batch, key_at(streams.update, step), Clock(progress, actor_turn, online))
 

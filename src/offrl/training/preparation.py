@@ -30,9 +30,11 @@ class RewardScaler:
     gamma: float = 1.0
 
     @staticmethod
-    def fit(agent: Agent, data: Dataset) -> RewardScaler:
+    def fit(agent: Agent, data: Dataset | None) -> RewardScaler:
         if not isinstance(agent, ActorCritic):
             return RewardScaler()
+        if data is None:
+            return RewardScaler(agent.reward_scale, agent.reward_shift)
         rewards = data.rewards.astype(np.float64) + agent.reward_shift
         unit, baseline = 1.0, 0.0
         if agent.reward_scaling == "return-range":
@@ -58,19 +60,23 @@ class Preparation:
         self.actions = None if isinstance(action, Discrete) else ActionScaler(action)
 
     @staticmethod
-    def fit(agent: Agent, data: Dataset) -> Preparation:
-        if agent.observation_scaling == "standard":
-            observations = ObservationScaler.standard(data.spec, data.observations, agent.std_offset)
+    def fit(agent: Agent, spec: Spec, data: Dataset | None) -> Preparation:
+        """Without logs there are no statistics, and nothing is standardised."""
+        if data is not None and agent.observation_scaling == "standard":
+            observations = ObservationScaler.standard(spec, data.observations, agent.std_offset)
         else:
-            observations = ObservationScaler.identity(data.spec)
+            observations = ObservationScaler.identity(spec)
         return Preparation(observations, RewardScaler.fit(agent, data))
 
     @property
     def spec(self) -> Spec:
         return self.observations.spec
 
-    def table(self, data: Dataset) -> np.ndarray:
-        table = np.zeros((len(data), sum(column_widths(self.spec))), np.float32)
+    def table(self, data: Dataset | None, spare: int = 0) -> np.ndarray:
+        """The rows of the logs, and `spare` empty ones after them."""
+        table = np.zeros((len(data or ()) + spare, sum(column_widths(self.spec))), np.float32)
+        if data is None:
+            return table
         next_actions = np.roll(data.actions, -1, axis=0)
         for start in range(0, len(data), _CHUNK):
             chunk = slice(start, min(start + _CHUNK, len(data)))
@@ -92,9 +98,11 @@ class Preparation:
         rewards: np.ndarray,
         next_observations: Observations,
         terminals: np.ndarray,
-        next_actions: np.ndarray,
-        has_next_action: np.ndarray,
+        next_actions: np.ndarray | None = None,
+        has_next_action: np.ndarray | None = None,
     ) -> np.ndarray:
+        if next_actions is None or has_next_action is None:
+            next_actions, has_next_action = actions, np.zeros_like(terminals)
         if self.actions:
             actions, next_actions = self.actions.to_unit(actions), self.actions.to_unit(next_actions)
         columns = [

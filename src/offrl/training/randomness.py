@@ -15,6 +15,7 @@ class Streams(NamedTuple):
 
     batch: Array
     update: Array
+    exploration: Array
 
     @staticmethod
     def of(seed: int) -> Streams:

@@ -11,7 +11,7 @@ from offrl.runs import TrialFolder
 from offrl.spec import Spec
 from offrl.training.checkpoint import Checkpoint, Recipe
 
-CHOSEN_AT_THE_START = ("schedule_steps",)
+CHOSEN_AT_THE_START = ("schedule_steps", "warmup_steps")
 """Settings that a trial fills in on its first run if they are None, and then keeps."""
 
 
@@ -33,6 +33,8 @@ def resume(folder: TrialFolder, agent: Agent, asked: Recipe, spec: Spec) -> Chec
     }
     compared: dict[str, tuple[Any, Any]] = {name: (was[name], now[name]) for name in now}
     compared["the data's fingerprint"] = saved.fingerprint, asked.fingerprint
+    compared["the number of environments"] = saved.envs, asked.envs
+    compared["the starting point"] = saved.parent, asked.parent
     compared["the observation"] = checkpoint.preparation.spec.parts, spec.parts
     compared["the action"] = checkpoint.preparation.spec.action, spec.action
     compared["the environment"] = saved.env or asked.env, asked.env or saved.env

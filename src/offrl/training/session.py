@@ -1,8 +1,10 @@
-"""An agent's state on the device, advancing on logs alone."""
+"""An agent's state on the device, and the ways to look at it. Subclasses say where batches come from."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,6 +14,7 @@ from offrl.data import Dataset
 from offrl.errors import RunError
 from offrl.policy import Policy
 from offrl.replay import Replay
+from offrl.spec import Spec
 from offrl.training.checkpoint import Checkpoint, fill, name_arrays
 from offrl.training.loop import Carry, compiled, plan_for, run_updates
 from offrl.training.randomness import Streams
@@ -21,30 +24,29 @@ class DivergedError(RunError):
     pass
 
 
-class Session:
-    def __init__(self, agent: Agent, start: Checkpoint, data: Dataset) -> None:
-        self.agent, self.start, self.step = agent, start, start.step
-        table = start.preparation.table(data)
-        self.replay = Replay.of(data.spec, table)
-        self._largest_reward = float(np.abs(start.preparation.rewards(data.rewards, data.terminals)).max())
-        self.streams = Streams.of(start.recipe.seed)
-        state = fill(agent.init(np.random.default_rng(0), data.spec), start.state)
-        self.plan = plan_for(agent, state, self.replay, self.streams, online=False)
+def initial_state(agent: Agent, spec: Spec, seed: int, online: bool) -> Any:
+    state = agent.init(np.random.default_rng(seed), spec)
+    return agent.go_online(state) if online and isinstance(agent, ActorCritic) else state
+
+
+class Session(ABC):
+    step: int  # What `--steps` counts.
+    updates: int
+
+    def __init__(self, agent: Agent, start: Checkpoint, replay: Replay, data: Dataset | None) -> None:
+        recipe, preparation = start.recipe, start.preparation
+        self.agent, self.start, self.replay, self.step = agent, start, replay, start.step
+        self.streams = Streams.of(recipe.seed)
+        state = fill(initial_state(agent, preparation.spec, recipe.seed, recipe.online), start.state)
+        self.plan = plan_for(agent, state, replay, self.streams, recipe.online)
         self.carry = Carry(state, self._no_totals())
-        self._device_agent = jax.device_put(agent)
-        self.advance(self.step)  # Compiles now, so that later calls time only the updates.
+        self.largest_reward = 1.0
+        if data is not None:
+            self.largest_reward = np.abs(preparation.rewards(data.rewards, data.terminals)).max(initial=1)
 
-    @property
-    def updates(self) -> int:
-        return self.step
-
+    @abstractmethod
     def advance(self, stop: int) -> None:
-        span = self.streams, np.int32(self.step), np.int32(stop)
-        self.carry = compiled(run_updates, "carry")(
-            self.plan, self._device_agent, self.carry, self.replay, *span
-        )
-        self.step = stop
-        self._check_health()
+        """Train until `step` reaches `stop`."""
 
     def metrics(self) -> dict[str, float]:
         """The mean of each metric since `reset_metrics`."""
@@ -56,10 +58,11 @@ class Session:
         self.carry = self.carry._replace(totals=self._no_totals())
 
     def checkpoint(self) -> Checkpoint:
+        self.check_health()
         arrays = name_arrays(self.carry.state)
         for name, array in arrays.items():
             if not np.isfinite(array).all():
-                raise self._diverged(f"{name} is no longer finite")
+                raise self.diverged(f"{name} is no longer finite")
         return replace(self.start, step=self.step, state=arrays)
 
     def policy(self) -> Policy:
@@ -73,21 +76,36 @@ class Session:
         }
         return Policy(self.start.preparation.observations, self.agent.policy(self.carry.state), about)
 
-    def _no_totals(self) -> jax.Array:
-        return jax.device_put(np.zeros((2, len(self.plan.metrics)), np.float32))
-
-    def _check_health(self) -> None:
+    def check_health(self) -> None:
         metrics = self.metrics()
         for name, value in metrics.items():
             if not np.isfinite(value):
-                raise self._diverged(f"{name} is {value}")
-        if isinstance(self.agent, ActorCritic) and self.agent.gamma < 1:
-            possible = max(self._largest_reward, 1) / (1 - self.agent.gamma)
+                raise self.diverged(f"{name} is {value}")
+        if self.agent.discount < 1:
+            possible = self.largest_reward / (1 - self.agent.discount)
             if abs(metrics.get("q1", 0)) > 1000 * possible:
-                raise self._diverged(f"Q is {metrics['q1']:.3g}, and the rewards allow about {possible:.3g}")
+                raise self.diverged(f"Q is {metrics['q1']:.3g}, and the rewards allow about {possible:.3g}")
 
-    def _diverged(self, symptom: str) -> DivergedError:
+    def diverged(self, symptom: str) -> DivergedError:
         return DivergedError(
             f"{self.start.recipe.agent} diverged by step {self.step:,}: {symptom}. Lower the learning rates, "
             "stay nearer to cloning, or look for wild values with `offrl inspect`."
         )
+
+    def _no_totals(self) -> jax.Array:
+        return jax.device_put(np.zeros((2, len(self.plan.metrics)), np.float32))
+
+
+class OfflineSession(Session):
+    """Every batch comes from the logs, and a step is an update."""
+
+    def __init__(self, agent: Agent, start: Checkpoint, data: Dataset) -> None:
+        super().__init__(agent, start, Replay.of(data.spec, start.preparation.table(data), len(data)), data)
+        self._traced_agent = jax.device_put(agent)
+        self.advance(self.step)  # Compiles now, so that later calls time only the updates.
+
+    def advance(self, stop: int) -> None:
+        run, span = compiled(run_updates, "carry"), (np.int32(self.step), np.int32(stop))
+        self.carry = run(self.plan, self._traced_agent, self.carry, self.replay, self.streams, *span)
+        self.step = self.updates = stop
+        self.check_health()

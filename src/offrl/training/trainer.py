@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from offrl.envs import EnvError
 from offrl.errors import RunError
 from offrl.policy import Policy
 from offrl.runs import TrialFolder
@@ -49,14 +50,14 @@ class Trainer:
         self._earlier_rows = metrics_file.rewind(folder.metrics, session.step)
         self._first_step, self._first_update = session.step, session.updates
         self._saved_step, self._saved_at = session.step, time.monotonic()
-        self._seconds = 0.0
+        self._seconds = self._updating_seconds = 0.0
 
     @property
     def updates_per_second(self) -> float | None:
         """Of this call, or of the one that finished the trial."""
-        if not self._seconds:
+        if not self._updating_seconds:
             return self._earlier_rows[-1].get("updates_per_second") if self._earlier_rows else None
-        return (self.session.updates - self._first_update) / self._seconds
+        return (self.session.updates - self._first_update) / self._updating_seconds
 
     @property
     def out_of_patience(self) -> bool:
@@ -68,7 +69,11 @@ class Trainer:
     def run(self, report: Report) -> None:
         try:
             with _deferred_interrupt() as interrupted:
-                self._train(report, interrupted)
+                try:
+                    self._train(report, interrupted)
+                except EnvError as error:
+                    self._save()
+                    raise RunError(f"{error}\nThe run is saved at step {self._saved_step:,}.") from error
                 self._save()
         except DivergedError as error:
             raise RunError(f"{error} The checkpoint of step {self._saved_step:,} is kept.") from error
@@ -79,13 +84,14 @@ class Trainer:
     def _train(self, report: Report, interrupted: threading.Event) -> None:
         session, schedule, block = self.session, self.schedule, 1
         intervals = [LOG_EVERY, schedule.eval_every, schedule.checkpoint_every or LOG_EVERY]
-        if self.evaluate and session.step >= schedule.steps and not self._evaluated:
+        if self.evaluate and self._owes_evaluation:
             self._log(evaluation=True)
         while session.step < schedule.steps and not self.out_of_patience and not interrupted.is_set():
             before, started = session.step, time.perf_counter()
             session.advance(min(schedule.steps, before + block, *(n * (before // n + 1) for n in intervals)))
             seconds = time.perf_counter() - started
             self._seconds += seconds
+            self._updating_seconds += seconds if session.updates > self._first_update else 0
             block = max(1, min(4 * block, int((session.step - before) * BLOCK_SECONDS / seconds)))
             self._do_what_is_due(before)
             speed = (session.step - self._first_step) / self._seconds
@@ -107,8 +113,14 @@ class Trainer:
             self._save()
 
     @property
-    def _evaluated(self) -> bool:
-        return bool(self.evaluations) and self.evaluations[-1][0] == self.session.step
+    def _owes_evaluation(self) -> bool:
+        """At the start of fine-tuning, or where an earlier call stopped just short of one."""
+        step = self.session.step
+        if self.evaluations and self.evaluations[-1][0] == step:
+            return False
+        if step == 0:
+            return self.session.start.recipe.parent is not None
+        return step >= self.schedule.steps or step % self.schedule.eval_every == 0
 
     def _log(self, evaluation: bool) -> None:
         row = {"step": self.session.step, "updates_per_second": self.updates_per_second}
@@ -119,11 +131,7 @@ class Trainer:
             metrics_file.append(self.folder.metrics, row)
             return
         policy = self.session.policy()
-        try:
-            returns = self.evaluate(policy)
-        except RunError:
-            self._save()  # The fault is the environment's, or else this reports the divergence.
-            raise
+        returns = self.evaluate(policy)
         mean = float(np.mean(returns))
         self.evaluations.append((self.session.step, mean))
         metrics_file.append(self.folder.metrics, row | {"mean_return": mean, "returns": returns})

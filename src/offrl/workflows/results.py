@@ -26,6 +26,10 @@ class Trial:
     mean_return: float | None  # Of the last policy. None without an environment.
     logged_return: float | None
     updates_per_second: float | None  # Without compilation and evaluation.
+    # Of fine-tuning alone:
+    start_return: float | None = None  # Of the policy that it started from.
+    lowest_return: float | None = None
+    return_lost: float | None = None  # How far returns were below the start, on average over the run.
 
     @cached_property
     def policy(self) -> Policy:

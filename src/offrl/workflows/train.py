@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from offrl.algorithms import Agent
-from offrl.algorithms.registry import check_suits, configure, find, name_of
+from offrl.algorithms.registry import check_online, check_suits, configure, find, name_of
 from offrl.data import Dataset, load
 from offrl.envs import EnvSource, env_name
 from offrl.errors import InputError
+from offrl.runs import trial_name
+from offrl.spec import Spec
 from offrl.training.checkpoint import Checkpoint, Recipe, name_arrays
 from offrl.training.preparation import Preparation
+from offrl.training.session import initial_state
 from offrl.workflows.arguments import Logs, PathLike, check_counts
 from offrl.workflows.results import Run
 from offrl.workflows.trials import Job, Options, run_jobs
@@ -25,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 def train(
     agent: Agent | str | Sequence[Agent | str],
-    data: Dataset | Logs,
+    data: Dataset | Logs | None = None,
     *,
     steps: int,
     out: PathLike,
@@ -33,38 +35,51 @@ def train(
     seed: int = 0,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    envs: int = 1,
     eval_every: int | None = None,
     eval_episodes: int = 10,
+    eval_sample: bool = False,
     patience: int | None = None,
     checkpoint_every: int | None = None,
     force: bool = False,
     progress: bool = True,
 ) -> Run:
-    """Train one agent or several on logs. The same call with the same `out` resumes.
+    """Train one agent or several, on logs or else online. The same call with the same `out` resumes.
 
     Args:
         agent: An agent such as `offrl.IQL(beta=5)`, a name, or several of either.
-        data: A dataset, or anything that `offrl.load` reads.
-        steps: Updates in all. More than last time extends the run.
+        data: A dataset, or anything that `offrl.load` reads. Without it, agents learn by acting in `env`.
+        steps: Updates in all, or decisions if online. More than last time extends the run.
         out: The run folder.
-        env: A Gymnasium id, or a function that makes an environment. It only evaluates.
+        env: A Gymnasium id, or a function that makes an environment or a vector environment.
+            With `data`, it only evaluates.
         seed: Fixes the starting weights and every random draw.
         preset: A published recipe, applied to each agent.
         settings: Changes on top of the preset, keyed by `KEY` or `AGENT.KEY`.
+        envs: Online, how many copies of the environment step together.
         eval_every: Steps between evaluations. By default a twentieth of the run, and at least 1,000.
         eval_episodes: Episodes in each evaluation, with seeds from 0.
+        eval_sample: Evaluate with actions drawn from the policy's distribution.
         patience: Stop after this many evaluations in a row with no new best.
         checkpoint_every: Steps between checkpoints. By default there is one every 30 seconds.
         force: Discard the trials that `out` holds, and start again.
         progress: Show progress on standard error.
     """
     check_counts(0, seed=seed)
-    options = Options(steps, env, eval_every, eval_episodes, patience, checkpoint_every, force, progress)
+    options = Options(
+        steps, env, envs, eval_every, eval_episodes, eval_sample, patience, checkpoint_every, force, progress
+    )
     agents = configure(_as_agents(agent), preset, settings or {})
-    dataset = data if isinstance(data, Dataset) else load(data)
-    for warning in dataset.warnings:
-        logger.warning(warning)
-    return run_jobs([_job(each, dataset, int(seed), options) for each in agents], Path(out), options)
+    if data is None:
+        dataset, spec = None, _spec_of(env)
+    else:
+        if envs > 1:
+            raise InputError("--envs is for online training. Leave it out, or leave out DATA.")
+        dataset = data if isinstance(data, Dataset) else load(data)
+        spec = dataset.spec
+        for warning in dataset.warnings:
+            logger.warning(warning)
+    return run_jobs([_job(each, spec, dataset, int(seed), options) for each in agents], Path(out), options)
 
 
 def _as_agents(given: Agent | str | Sequence[Agent | str]) -> list[Agent]:
@@ -77,15 +92,30 @@ def _as_agents(given: Agent | str | Sequence[Agent | str]) -> list[Agent]:
     return agents
 
 
-def _job(agent: Agent, data: Dataset, seed: int, options: Options) -> Job:
-    check_suits(agent, data.spec)
-    source = dict(data.source) if data.source else None
+def _spec_of(env: EnvSource | None) -> Spec:
+    if env is None:
+        raise InputError("There is nothing to learn from. Give DATA, or --env to learn online.")
+    from offrl.envs.make import make_env
+    from offrl.envs.spaces import spec_of
+
+    with closing(make_env(env)) as made:
+        return spec_of(made.observation_space, made.action_space, bounded=True)
+
+
+def _job(agent: Agent, spec: Spec, data: Dataset | None, seed: int, options: Options) -> Job:
+    (check_suits if data else check_online)(agent, spec)
     recipe = Recipe(
-        name_of(type(agent)), seed, agent.settings, env_name(options.env), data.fingerprint, source
+        agent=name_of(type(agent)),
+        seed=seed,
+        settings=agent.settings,
+        env=env_name(options.env),
+        fingerprint=data.fingerprint if data else None,
+        source=dict(data.source) if data and data.source else None,
+        online=data is None,
     )
 
     def begin(agent: Agent, recipe: Recipe) -> Checkpoint:
-        state = agent.init(np.random.default_rng(seed), data.spec)
-        return Checkpoint(recipe, Preparation.fit(agent, data), 0, name_arrays(state))
+        state = initial_state(agent, spec, seed, recipe.online)
+        return Checkpoint(recipe, Preparation.fit(agent, spec, data), 0, name_arrays(state))
 
-    return Job(agent, recipe, data.spec, data, begin)
+    return Job(trial_name(recipe.agent, seed), agent, recipe, spec, data, begin)

@@ -1,0 +1,54 @@
+"""Times d3rlpy and Stable-Baselines3 for `speed.py`, in an environment of their own.
+
+Reads "AGENT STEPS" from each line of standard input, and answers with updates per second.
+"""
+
+import logging
+import sys
+import time
+from collections.abc import Callable
+from functools import cache
+
+import d3rlpy
+import numpy as np
+import stable_baselines3
+import structlog
+
+OFFLINE = {
+    "bc": d3rlpy.algos.BCConfig,
+    "td3bc": d3rlpy.algos.TD3PlusBCConfig,
+    "awac": d3rlpy.algos.AWACConfig,
+    "iql": d3rlpy.algos.IQLConfig,
+    "rebrac": d3rlpy.algos.ReBRACConfig,
+}
+ONLINE = {"sac": stable_baselines3.SAC, "td3": stable_baselines3.TD3}
+
+
+@cache
+def warmed_up(name: str) -> Callable[[int], object]:
+    """A function that trains for some more steps. Set-up and the first steps are already behind it."""
+    if name in ONLINE:
+        sizes = {"batch_size": 256, "policy_kwargs": {"net_arch": [256, 256]}}
+        model = ONLINE[name]("MlpPolicy", "Pendulum-v1", learning_rate=3e-4, device="cpu", **sizes)
+        model.learn(model.learning_starts + 20)
+        return lambda steps: model.learn(steps, reset_num_timesteps=False)
+    logs = d3rlpy.dataset.MDPDataset(**np.load(sys.argv[1]))
+    scaler = d3rlpy.preprocessing.StandardObservationScaler()
+    agent = OFFLINE[name](batch_size=256, observation_scaler=scaler).create()
+    silent = d3rlpy.logging.NoopAdapterFactory()
+
+    def fit(steps: int) -> object:
+        return agent.fit(logs, steps, steps, show_progress=False, logger_adapter=silent)
+
+    fit(20)
+    return fit
+
+
+if __name__ == "__main__":
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    for line in sys.stdin:
+        name, steps = line.split()
+        train = warmed_up(name)
+        started = time.perf_counter()
+        train(int(steps))
+        print(int(steps) / (time.perf_counter() - started), flush=True)

@@ -1,0 +1,70 @@
+"""The state with which fine-tuning starts: a run's own, or another agent's with the parts that fit."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from offrl.algorithms import ActorCritic
+from offrl.errors import InputError
+from offrl.nn import Learner
+from offrl.policy import Network
+from offrl.storage import Arrays, under
+from offrl.training.checkpoint import Checkpoint, fill, misfit, name_arrays
+from offrl.training.session import initial_state
+
+logger = logging.getLogger(__name__)
+
+INHERITED = (
+    *("hidden", "critic_hidden", "critics", "critic_norm", "value_norm"),
+    *("observation_scaling", "std_offset", "reward_scaling", "reward_shift", "reward_scale", "gamma"),
+)
+"""Settings that another agent takes from the run, so that the networks fit and keep their meaning."""
+
+_NORM_OF = {"critics": "critic_norm", "value": "value_norm"}
+_NARROW_LOG_STD = np.log(0.1)
+
+
+def hand_over(parent: Checkpoint, policy: Network, agent: ActorCritic, name: str, seed: int) -> Arrays:
+    spec, same_agent = parent.preparation.spec, name == parent.recipe.agent
+    own = initial_state(agent, spec, seed, parent.recipe.online)
+    if (
+        same_agent
+        and not misfit(own, parent.state)
+        and not any(_norm_misfit(parent, agent, p) for p in _NORM_OF)
+    ):
+        return parent.state if parent.recipe.online else name_arrays(agent.go_online(fill(own, parent.state)))
+
+    state = _adopt_actor(initial_state(agent, spec, seed, online=False), parent, policy, name)
+    for part in (part for part in _NORM_OF if part in state._fields):
+        template, arrays = getattr(state, part), under(f"{part}/", parent.state)
+        reason = (
+            _norm_misfit(parent, agent, part) or misfit(template, arrays) if arrays else "the run has none"
+        )
+        if reason:
+            logger.warning(f"{name} starts its {part} afresh: {reason}.")
+        else:
+            state = state._replace(**{part: fill(template, arrays)})
+    return name_arrays(agent.go_online(state))
+
+
+def _adopt_actor(state: Any, parent: Checkpoint, policy: Network, name: str) -> Any:
+    actor, arrays = state.actor.network, under("actor/network/body/", parent.state)
+    if reason := misfit(actor.body, arrays):
+        hidden = ",".join(map(str, parent.recipe.settings["hidden"]))
+        raise InputError(f"The run's actor does not fit {name}: {reason}. Use --set hidden={hidden}.")
+    # Only a Gaussian's deviation means the same to another actor. Otherwise explore close to the policy.
+    known = policy.log_std if policy.head == "gaussian" else None
+    log_std = known.bias if known else np.full(parent.preparation.spec.action.size, _NARROW_LOG_STD)
+    actor = actor.adopt(fill(actor.body, arrays), log_std)
+    copies = {"target_actor": actor} if getattr(state, "target_actor", None) is not None else {}
+    return state._replace(actor=Learner.of(actor), **copies)
+
+
+def _norm_misfit(parent: Checkpoint, agent: ActorCritic, part: str) -> str | None:
+    """Where LayerNorm sits changes no shape, so it is compared by name."""
+    setting = _NORM_OF[part]
+    was, now = parent.recipe.settings.get(setting), agent.settings.get(setting)
+    return None if was == now else f"{setting} was {was}, and is now {now}"

@@ -1,0 +1,168 @@
+"""Training while acting. Each step of the environment costs one call to the device."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import replace
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from offrl.algorithms import ActorCritic
+from offrl.data import Dataset
+from offrl.data.memory import machine_memory
+from offrl.errors import InputError
+from offrl.policy import ActionScaler
+from offrl.replay import Replay, column_widths
+from offrl.spec import Continuous, Spec
+from offrl.training.checkpoint import Checkpoint, Recipe
+from offrl.training.loop import Carry, Plan, compiled, run_updates
+from offrl.training.randomness import Streams, key_at
+from offrl.training.session import Session
+
+if TYPE_CHECKING:
+    from offrl.envs.collector import Collector
+
+logger = logging.getLogger(__name__)
+
+
+def _learn_and_act(
+    plan: Plan,
+    agent: ActorCritic,
+    carry: Carry,
+    replay: Replay,
+    streams: Streams,
+    rows: Array,
+    observation: Array,
+    counters: Array,
+) -> tuple[Carry, Replay, Array]:
+    """Store the new rows, make the updates that are due, and choose the next actions."""
+    (start, stop, collected, at_random), slots = counters[:4], counters[4:]
+    replay = replay.store(rows, slots)
+    carry = run_updates(plan, agent, carry, replay, streams, start, stop)
+    noise = jax.random.normal(key_at(streams.exploration, collected), (len(rows), replay.widths[1]))
+    uniform = jax.lax.erf(noise / np.sqrt(2))  # Spares a second draw.
+    return carry, replay, jnp.where(at_random, uniform, agent.explore(carry.state, observation, noise))
+
+
+class OnlineSession(Session):
+    """A step is one decision in one environment."""
+
+    agent: ActorCritic
+
+    def __init__(
+        self, agent: ActorCritic, start: Checkpoint, data: Dataset | None, collector: Collector, steps: int
+    ) -> None:
+        self.collector, self._last_step = collector, max(steps, start.step)
+        # Environments step together, so a run can collect a few more transitions than it has learnt from.
+        self.collected = int(start.buffer.get("collected", 0))
+        self._seeded = seeded_rows(agent, data)
+        room = buffer_rows(agent, data, self._last_step + collector.env.num_envs)
+        super().__init__(agent, start, self._build_replay(agent, start, data, room), data)
+
+        action = start.preparation.spec.action
+        assert isinstance(action, Continuous)
+        self._action_scaler = ActionScaler(action)
+        self._ratio = Fraction(agent.updates_per_step).limit_denominator(10**6)
+        self.updates = self._updates_by(start.step)
+        # The compiled loop measures schedules in updates.
+        scheduled = max(1, self._updates_by(agent.schedule_steps or steps))
+        self._traced_agent = jax.device_put(agent.replace(schedule_steps=scheduled))
+
+        collector.begin(start.episodes)
+        count = collector.env.num_envs
+        self._learn_and_act(np.zeros((count, self.replay.table.shape[1]), np.float32), np.zeros(count, bool))
+
+    def advance(self, stop: int) -> None:
+        preparation = self.start.preparation
+        while self.step < stop:
+            if not np.isfinite(self._actions).all():
+                raise self.diverged("its action is not a number")
+            step = self.collector.step(self._action_scaler.to_user(self._actions))
+            actions = step.actions.reshape(len(step.real), -1)
+            rows = preparation.rows(
+                step.observations, actions, step.rewards, step.next_observations, step.terminals
+            )
+            self.largest_reward = max(
+                self.largest_reward, abs(preparation.rewards.scale * step.rewards).max()
+            )
+            self._learn_and_act(rows, step.real)
+        self.check_health()
+
+    def checkpoint(self) -> Checkpoint:
+        first, filled = int(self.replay.logged), int(self.replay.filled)
+        rows = np.asarray(self.replay.table)[first : first + filled].copy()
+        buffer = {"rows": rows, "collected": np.array(self.collected)}
+        return replace(super().checkpoint(), buffer=buffer, episodes=self.collector.position())
+
+    def _learn_and_act(self, rows: np.ndarray, real: np.ndarray) -> None:
+        slots = (self._seeded + self.collected + real.cumsum() - 1) % self.agent.replay_capacity
+        self.collected += int(real.sum())
+        self.step = min(self.collected, self._last_step)
+        start, self.updates = self.updates, self._updates_by(self.step)
+        at_random = self.start.recipe.parent is None and self.collected < (self.agent.warmup_steps or 0)
+        counters = np.array(
+            [start, self.updates, self.collected, at_random, *np.where(real, slots, -1)], np.int32
+        )
+        observation = self.start.preparation.observations(self.collector.observations)
+        self.carry, self.replay, actions = compiled(_learn_and_act, "carry", "replay")(
+            self.plan, self._traced_agent, self.carry, self.replay, self.streams, rows, observation, counters
+        )
+        self._actions = np.asarray(actions)
+
+    def _updates_by(self, step: int) -> int:
+        return int(max(step - (self.agent.warmup_steps or 0), 0) * self._ratio)
+
+    def _build_replay(self, agent: ActorCritic, start: Checkpoint, data: Dataset | None, room: int) -> Replay:
+        logged, table = len(data or ()), start.preparation.table(data, spare=room)
+        rows = start.buffer.get("rows")
+        if rows is None:
+            rows = table[np.random.default_rng([start.recipe.seed, 2]).permutation(logged)[: self._seeded]]
+        table[logged : logged + len(rows)] = rows
+        fraction = agent.offline_fraction if logged else None
+        from_logs = None if fraction is None else round(fraction * agent.batch_size)
+        return Replay.of(start.preparation.spec, table, logged, len(rows), from_logs)
+
+
+def seeded_rows(agent: ActorCritic, data: Dataset | None) -> int:
+    return min(agent.replay_seed, len(data or ()), agent.replay_capacity)
+
+
+def buffer_rows(agent: ActorCritic, data: Dataset | None, steps: int) -> int:
+    """No more than the run can fill."""
+    return min(agent.replay_capacity, seeded_rows(agent, data) + steps)
+
+
+def check_online_run(
+    recipe: Recipe, agent: ActorCritic, spec: Spec, data: Dataset | None, steps: int
+) -> None:
+    """Refuse a buffer that cannot fit, and say whenever logged transitions would go unused."""
+    name = recipe.agent
+    if agent.replay_capacity < recipe.envs:
+        raise InputError(f"replay_capacity cannot hold one step of {recipe.envs} environments. Raise it.")
+    if steps <= (agent.warmup_steps or 0):
+        logger.warning(
+            f"{name} learns nothing in its first {agent.warmup_steps:,} steps. Lower warmup_steps."
+        )
+    logged, seeded, capacity = len(data or ()), seeded_rows(agent, data), agent.replay_capacity
+    # A checkpoint holds up to three more copies of the buffer while it is written.
+    fitting = (machine_memory() // (4 * sum(column_widths(spec))) - logged) // 4
+    if buffer_rows(agent, data, steps) > fitting:
+        raise InputError(
+            f"{name}'s replay buffer would not fit in memory. Use --set replay_capacity={fitting}."
+        )
+    if agent.offline_fraction != 0:
+        if capacity < logged:
+            logger.warning(
+                f"All {logged:,} logged transitions stay in use, beside the buffer's {capacity:,}."
+            )
+    elif seeded < logged or (logged and seeded + steps > capacity):
+        overwritten = ", until new ones overwrite them" if seeded + steps > capacity else ""
+        logger.warning(
+            f"{name} replays only its buffer, which holds {seeded:,} of the {logged:,} logged transitions"
+            f"{overwritten}. To keep them all, use --set offline_fraction=0.5."
+        )

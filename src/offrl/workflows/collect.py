@@ -1,0 +1,160 @@
+"""`offrl.collect`."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from offrl.data import Dataset, load, write_minari
+from offrl.envs import EnvError, EnvSource
+from offrl.envs.collector import Collector, Step
+from offrl.envs.make import make_vector_env
+from offrl.envs.spaces import check_fit, minari_space, spec_of
+from offrl.errors import InputError
+from offrl.policy import Policy
+from offrl.runs import load_policy
+from offrl.spec import Discrete, Observations, Spec
+from offrl.storage import make_folder
+from offrl.training.progress import show_progress
+from offrl.workflows.arguments import PathLike, check_counts
+
+logger = logging.getLogger(__name__)
+
+
+def collect(
+    env: EnvSource,
+    policy: Policy | PathLike = "random",
+    *,
+    steps: int,
+    out: PathLike,
+    seed: int = 0,
+    sample: bool = False,
+    force: bool = False,
+    progress: bool = True,
+) -> Dataset:
+    """Act in an environment, and write what happened as a Minari dataset.
+
+    If the environment fails or Ctrl-C is pressed, the steps so far are written before the error is raised.
+
+    Args:
+        env: A Gymnasium id, or a function that makes an environment or a vector environment.
+        policy: A policy, its file or run, or "random" for uniformly random actions.
+        steps: Decisions in all. Episodes that are unfinished then end in a time-out.
+        out: The dataset's folder.
+        seed: Fixes the episodes and the actions.
+        sample: Draw actions from the policy's distribution. By default it acts greedily.
+        force: Replace a Minari dataset that is in `out`.
+        progress: Show progress on standard error.
+    """
+    check_counts(1, steps=steps)
+    check_counts(0, seed=seed)
+    folder = Path(out).resolve()
+    _check_folder(folder, force)
+    actor = policy if isinstance(policy, Policy) else None if policy == "random" else load_policy(policy)
+    with closing(make_vector_env(env, 1)) as vector:
+        spaces = vector.single_observation_space, vector.single_action_space
+        if actor:
+            check_fit(actor.spec, *spaces)
+        collector = Collector(vector, spec_of(*spaces, bounded=actor is None), int(seed))
+        choose = _chooser(actor, collector, sample, np.random.default_rng(seed))
+        taken: list[Step] = []
+        try:
+            _act(collector, choose, steps, taken, progress)
+        except (EnvError, KeyboardInterrupt):
+            if taken:
+                _write(_as_dataset(collector.spec, taken, steps), vector, folder)
+                logger.warning(f"The steps so far are kept in {out}.")
+            raise
+        _write(_as_dataset(collector.spec, taken, steps), vector, folder)
+    return load(folder)
+
+
+def _check_folder(folder: Path, force: bool) -> None:
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        if not (folder / "data" / "metadata.json").exists():
+            raise InputError(f"{folder} exists, and is no Minari dataset. Choose another --out.")
+        if not force:
+            raise InputError(f"{folder} holds a dataset. Choose another --out, or replace it with --force.")
+    make_folder(folder.parent)
+
+
+def _chooser(
+    policy: Policy | None, collector: Collector, sample: bool, rng: np.random.Generator
+) -> Callable[[Observations], np.ndarray]:
+    action, count = collector.spec.action, collector.env.num_envs
+    if policy:
+        return lambda observations: policy.decide(observations, rng if sample else None)
+    if isinstance(action, Discrete):
+        return lambda _: action.start + rng.integers(action.size, size=count)
+    return lambda _: rng.uniform(action.low, action.high, (count, action.size))
+
+
+def _act(
+    collector: Collector,
+    choose: Callable[[Observations], np.ndarray],
+    steps: int,
+    taken: list[Step],
+    visible: bool,
+) -> None:
+    collector.begin({})
+    done, started = 0, time.perf_counter()
+    with show_progress("collect", steps, "steps", visible) as report:
+        while done < steps:
+            taken.append(collector.step(choose(collector.observations)))
+            done += int(taken[-1].real.sum())
+            if len(taken) % 1000 == 0 or done >= steps:
+                report(min(done, steps), done / (time.perf_counter() - started), None)
+
+
+def _as_dataset(spec: Spec, taken: list[Step], steps: int) -> Dataset:
+    real = np.array([step.real for step in taken])
+    real &= real.cumsum().reshape(real.shape) <= steps
+
+    def by_environment(columns: list[np.ndarray]) -> np.ndarray:
+        return np.stack(columns, axis=1)[real.T]
+
+    ends = by_environment([step.ends for step in taken])
+    ends[real.sum(axis=0).cumsum() - 1] = True  # Each environment's last episode stops where the run did.
+    actions = by_environment([step.actions for step in taken])
+    rewards = by_environment([step.rewards for step in taken]).astype(np.float32)
+    action = spec.action
+    return Dataset(
+        spec=spec,
+        observations={p.name: by_environment([s.observations[p.name] for s in taken]) for p in spec.parts},
+        actions=actions - action.start if isinstance(action, Discrete) else actions.reshape(len(ends), -1),
+        rewards=rewards,
+        next_observations={
+            p.name: by_environment([s.next_observations[p.name] for s in taken]) for p in spec.parts
+        },
+        terminals=by_environment([step.terminals for step in taken]),
+        ends=ends,
+        returns=np.bincount(ends.cumsum() - ends, rewards),
+        rows=len(ends),
+    )
+
+
+def _write(dataset: Dataset, env: VectorEnv, folder: Path) -> None:
+    name = re.sub(r"[^\w-]+", "-", folder.name, flags=re.ASCII)
+    dataset_id = name if re.search(r".-v\d+$", name) else f"{name}-v0"
+    spaces = (
+        json.dumps(minari_space(env.single_observation_space)),
+        json.dumps(minari_space(env.single_action_space)),
+    )
+    env_spec = None
+    with suppress(AttributeError, TypeError, ValueError):  # Not every environment can describe itself.
+        env_spec = env.get_attr("spec")[0].to_json()  # type: ignore[attr-defined]
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+        write_minari(dataset, Path(scratch, "new"), dataset_id=dataset_id, spaces=spaces, env_spec=env_spec)
+        make_folder(folder)
+        if (folder / "data").exists():
+            (folder / "data").rename(Path(scratch, "old"))
+        Path(scratch, "new", "data").rename(folder / "data")
