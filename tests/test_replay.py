@@ -21,7 +21,12 @@ def drawn(from_logs):
 
 @pytest.mark.parametrize(
     ("from_logs", "shares"),
-    [(None, [0.2] * 5), (6000, [1 / 6] * 3 + [0.25] * 2), (0, [0, 0, 0, 0.5, 0.5]), (12_000, [1 / 3] * 3 + [0, 0])],
+    [
+        (None, [0.2] * 5),
+        (6000, [1 / 6] * 3 + [0.25] * 2),
+        (0, [0, 0, 0, 0.5, 0.5]),
+        (12_000, [1 / 3] * 3 + [0, 0]),
+    ],
 )
 def test_rows_are_drawn_in_the_stated_shares(from_logs, shares):
     rewards = drawn(from_logs)

@@ -19,7 +19,8 @@ every_agent = pytest.mark.parametrize("name", AGENTS)
 every_critic = pytest.mark.parametrize("name", LEARN_VALUES)
 
 LOW, HIGH = np.array([0, -30]), np.array([120, -10])
-PLAIN_RETURN = {"reward_scaling": "raw", "critic_penalty": 0}  # Nothing but the rewards enters a value.
+# Nothing but the rewards enters a value.
+PLAIN_RETURN = {"reward_scaling": "raw", "critic_penalty": 0, "initial_alpha": 1e-6, "alpha_lr": 0}
 
 
 def values(name, out, arrays):

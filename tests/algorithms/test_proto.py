@@ -152,7 +152,9 @@ def test_switch_copies_the_actor_with_a_fresh_optimiser_and_keeps_the_critics(ag
     for copy in (online.actor.network, online.anchor, online.offline_actor):
         assert tables.same(copy, offline.actor.network)
     assert tables.same(online.critics, offline.critics)
-    assert {"value_loss", "critic_loss", "behaviour_loss", "value", "q1", "q2", "advantage_std"} <= {*offline_metrics}
+    assert {"value_loss", "critic_loss", "behaviour_loss", "value", "q1", "q2", "advantage_std"} <= {
+        *offline_metrics
+    }
     distances = {f"{other}_cross_entropy" for other in ("behaviour", "offline", "anchor")}
     _, metrics = tables.update(agent, online, batch, online=True)
     assert distances | {"entropy", "offline_mse", "batch_mse", "eta", "actor_loss", "q1", "q2"} <= {*metrics}

@@ -42,6 +42,8 @@ PUBLISHED = {
     ("eql", "antmaze-umaze-diverse"): SLOW_ANTMAZE | {"alpha": 5},
     ("eql", "kitchen"): KITCHEN | {"alpha": 2},
     ("rebrac", "locomotion"): USUAL | RAW | TD3 | REBRAC,
+    ("td3", "locomotion"): USUAL | RAW | TD3 | {"warmup_steps": 25_000, "exploration_noise": 0.1},
+    ("sac", "dopamine"): USUAL | RAW | {"reward_scale": 0.1, "target_entropy": -0.5, "warmup_steps": 10_000},
 }
 
 

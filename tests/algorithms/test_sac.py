@@ -47,7 +47,9 @@ def test_dopamine_form_matches_the_reference():
         assert_close(metrics["actor_loss"], expected.actor_loss)
         assert_close(metrics["alpha_loss"], expected.temperature_loss)
         of_critics = gradients["critic_loss"]
-        assert_close(2 * tables.q_gradients(state.critics, 6), [of_critics.q1_intercept, of_critics.q2_intercept])
+        assert_close(
+            2 * tables.q_gradients(state.critics, 6), [of_critics.q1_intercept, of_critics.q2_intercept]
+        )
         assert_close(tables.gradient(state.log_alpha), gradients["temperature_loss"].log_alpha)
 
 
@@ -90,7 +92,9 @@ def test_ensemble_target_is_the_least_of_two_different_members():
     least = jax.vmap(lambda key: critics.draw(key, 2)(batch.observation, batch.action).min())
     drawn = np.asarray(least(jax.random.split(jax.random.key(0), 3000)))
     # Of the six pairs, three hold the first member, two more the second, and the last the third.
-    np.testing.assert_allclose([np.mean(drawn == q) for q in (1, 2, 3, 4)], [1 / 2, 1 / 3, 1 / 6, 0], atol=0.03)
+    np.testing.assert_allclose(
+        [np.mean(drawn == q) for q in (1, 2, 3, 4)], [1 / 2, 1 / 3, 1 / 6, 0], atol=0.03
+    )
 
 
 def test_more_target_critics_than_critics_are_refused():

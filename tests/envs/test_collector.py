@@ -51,7 +51,10 @@ def test_every_transition_is_one_that_happened(mode, wrapped):
     for index in range(3):
         time = 0
         for step in (step for step in steps if step.real[index]):
-            before, after = step.observations["observation"][index], step.next_observations["observation"][index]
+            before, after = (
+                step.observations["observation"][index],
+                step.next_observations["observation"][index],
+            )
             assert before[0] == time
             np.testing.assert_allclose(after - before, [1, 0, step.actions[index, 0]], atol=1e-6)
             assert step.rewards[index] == time + 1

@@ -83,6 +83,9 @@ def test_categories_and_discrete_actions_keep_the_users_numbering(tmp_path):
     exported = tasks.run_onnx(offrl.export(policy, tmp_path / "p.onnx"), **rows)
     assert policy.act(rows).tolist() == exported.tolist() == [0, 1, -1]
     assert exported.dtype == np.int64
+    for unknown in (8, 5.5):
+        with pytest.raises(offrl.InputError, match=r"unknown category\. Give one from 5 to 7"):
+            policy.act({"mode": unknown, "level": [0]})
     assert offrl.evaluate(policy, Dial, episodes=20).mean_return == 1
 
 

@@ -13,7 +13,9 @@ from tests.environments import Tracking
 from tests.reference import assert_close
 from tests.tasks import bits, logs, saved, small
 
-every_online_agent = pytest.mark.parametrize("name", [n for n in AGENTS if issubclass(AGENTS[n], ActorCritic)])
+every_online_agent = pytest.mark.parametrize(
+    "name", [n for n in AGENTS if issubclass(AGENTS[n], ActorCritic)]
+)
 
 # One size of buffer, so that each agent compiles once.
 ONLINE = {"replay_capacity": 16, "schedule_steps": 30}
@@ -137,12 +139,20 @@ class Failing(Tracking):
             return observation, reward, *rest
         if self.fault == "raises":
             raise ConnectionError("the valve is stuck")
-        return (observation * np.nan, reward, *rest) if self.fault == "observation" else (observation, np.inf, *rest)
+        return (
+            (observation * np.nan, reward, *rest)
+            if self.fault == "observation"
+            else (observation, np.inf, *rest)
+        )
 
 
 @pytest.mark.parametrize(
     ("fault", "said"),
-    [("raises", "ConnectionError: the valve is stuck"), ("observation", "'observation'"), ("reward", "'reward'")],
+    [
+        ("raises", "ConnectionError: the valve is stuck"),
+        ("observation", "'observation'"),
+        ("reward", "'reward'"),
+    ],
 )
 def test_a_failing_environment_stops_the_run_with_its_cause_and_loses_nothing(fault, said, tmp_path):
     with pytest.raises(offrl.RunError, match=f"(?s){said}.*saved at step 49"):
@@ -167,7 +177,9 @@ def test_logs_never_go_unused_without_a_word(tmp_path, caplog):
 
 def test_the_buffer_starts_with_different_logged_rows(tmp_path):
     settings = ONLINE | {"replay_seed": 15, "warmup_steps": 1}
-    tuned = finetune(tasks.train("td3bc", tmp_path / "offline"), tmp_path / "tuned", steps=1, settings=settings)
+    tuned = finetune(
+        tasks.train("td3bc", tmp_path / "offline"), tmp_path / "tuned", steps=1, settings=settings
+    )
     seeded = {tuple(action) for action in buffered(tuned)[1][:15]}
     assert len(seeded) == 15
     assert seeded <= {tuple(action) for action in logs()["actions"]}
@@ -183,7 +195,9 @@ def test_dictionary_observations_are_learnt_from_online(tmp_path):
     space = gym.spaces.Dict({"x": Tracking.observation_space, "side": gym.spaces.Discrete(2, start=5)})
 
     def env():
-        return gym.wrappers.TransformObservation(Tracking(), lambda s: {"x": s, "side": 5 + int(s[0] > 0)}, space)
+        return gym.wrappers.TransformObservation(
+            Tracking(), lambda s: {"x": s, "side": 5 + int(s[0] > 0)}, space
+        )
 
     rows = saved(online("td3", tmp_path, env, envs=2)).buffer["rows"]
     np.testing.assert_array_equal(rows[:, 2:4], np.stack([rows[:, 0] <= 0, rows[:, 0] > 0], axis=1))
@@ -191,7 +205,11 @@ def test_dictionary_observations_are_learnt_from_online(tmp_path):
 
 @pytest.mark.parametrize(
     ("agent", "env", "said"),
-    [("bc", Tracking, "bc needs logs"), ("sac", "CartPole-v1", "discrete"), ("sac", None, "nothing to learn")],
+    [
+        ("bc", Tracking, "bc needs logs"),
+        ("sac", "CartPole-v1", "discrete"),
+        ("sac", None, "nothing to learn"),
+    ],
 )
 def test_what_cannot_learn_online_says_why(agent, env, said, tmp_path):
     with pytest.raises(offrl.InputError, match=said):

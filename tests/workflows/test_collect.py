@@ -29,7 +29,9 @@ def test_minari_opens_it_by_id_and_recovers_the_environment(tmp_path, monkeypatc
 
 
 def test_a_vector_environment_that_resets_itself_gives_whole_episodes(tmp_path):
-    dataset = collect(lambda: gym.make_vec("CartPole-v1", 3, "vector_entry_point"), tmp_path / "poles", steps=500)
+    dataset = collect(
+        lambda: gym.make_vec("CartPole-v1", 3, "vector_entry_point"), tmp_path / "poles", steps=500
+    )
     assert dataset.total_steps == 500
     assert sum(episode.terminations[-1] for episode in dataset) >= dataset.total_episodes - 3 > 10
     for episode in dataset:

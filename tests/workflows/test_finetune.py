@@ -63,7 +63,9 @@ def test_a_gaussians_deviation_carries_over_between_its_forms():
 
 def test_parts_that_do_not_fit_are_named(caplog):
     offline("td3bc")
-    with pytest.raises(offrl.InputError, match=r"actor does not fit sac: layers/0/weight was \(2, 32\).*hidden=32,32"):
+    with pytest.raises(
+        offrl.InputError, match=r"actor does not fit sac: layers/0/weight was \(2, 32\).*hidden=32,32"
+    ):
         finetune(agent="sac", settings={"hidden": "8,8"})
     finetune(agent="sac", settings={"critic_norm": "before-relu"})
     assert "critics afresh: critic_norm was none, and is now before-relu" in caplog.text
@@ -92,7 +94,9 @@ def test_cloning_is_annealed_online_alone(agent, weight):
     plain = tables.update(agent, state, batch, progress=1.0)[1]
     for progress, share in ((0.0, 1), (0.5, 0.2), (1.0, 0.04)):
         annealed = tables.update(agent, state, batch, progress=progress, online=True)[1]
-        assert_close(plain["actor_loss"] - annealed["actor_loss"], (1 - share) * weight * plain["cloning_loss"])
+        assert_close(
+            plain["actor_loss"] - annealed["actor_loss"], (1 - share) * weight * plain["cloning_loss"]
+        )
 
 
 def test_logs_are_found_by_the_record_and_checked_by_their_fingerprint():

@@ -112,3 +112,21 @@ def test_sampled_evaluation_is_repeatable_and_unlike_the_greedy_one(tmp_path):
 def test_best_policy_warns_on_the_seeds_that_chose_it(seed, warned, tmp_path, caplog):
     offrl.evaluate(train("bc", tmp_path, env=Tracking).best_policy_path, Tracking, seed=seed)
     assert ("flatter" in caplog.text) == warned
+
+
+def test_returns_are_measured_again_when_the_evaluation_changes(tmp_path, caplog):
+    train("bc", tmp_path, env=Tracking)
+    trial = train("bc", tmp_path, env=Tracking, eval_episodes=1)
+    assert trial.mean_return == offrl.evaluate(trial.policy, Tracking, episodes=1).mean_return
+    assert "best policy is chosen afresh" in caplog.text
+
+
+def test_steps_are_required(tmp_path):
+    with pytest.raises(offrl.InputError, match="--steps cannot be None"):
+        train("bc", tmp_path, steps=None)
+
+
+def test_a_setting_that_means_two_things_gets_a_warning(tmp_path, caplog):
+    agents = [small("td3bc"), small("sql")]
+    offrl.train(agents, logs(), steps=1, out=tmp_path, settings={"alpha": 2, "tau": 0.1}, progress=False)
+    assert [message.split()[0] for message in caplog.messages if "different things" in message] == ["alpha"]

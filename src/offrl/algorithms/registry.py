@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,6 +22,8 @@ from offrl.algorithms.td3 import TD3
 from offrl.algorithms.td3bc import TD3BC
 from offrl.errors import InputError
 from offrl.spec import Spec
+
+logger = logging.getLogger(__name__)
 
 AGENTS: dict[str, type[Agent]] = {
     "bc": BC,
@@ -85,6 +88,8 @@ def configure(agents: Sequence[Agent], preset: str | None, settings: Mapping[str
                 f"There is no setting '{field}' in {' or '.join(names[i] for i in chosen)}."
                 f"{nearest(field, sorted(known))} `offrl agents {names[chosen[0]]}` lists the settings."
             )
+        if len({agents[i].declared[field].doc for i in having}) > 1:
+            logger.warning(f"{field} means different things to these agents. AGENT.{field} sets it for one.")
         for i in having:
             changes[i][field] = settings[key]
     return [agent.replace(**change) for agent, change in zip(agents, changes, strict=True)]

@@ -5,5 +5,5 @@ from offrl.cli.commands import app
 
 
 def main() -> None:
-    output.own_the_process()
-    app(prog_name="offrl")
+    with output.owning_the_process():
+        app(prog_name="offrl")

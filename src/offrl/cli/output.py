@@ -20,10 +20,19 @@ Render = Callable[[Result], str]
 _owns_process = False
 
 
-def own_the_process() -> None:
-    """Allow commands to rewire standard output for good, which a program that embeds them would not want."""
+@contextmanager
+def owning_the_process() -> Iterator[None]:
+    """Let a command rewire standard output for good, which a program that embeds it would not want."""
     global _owns_process
     _owns_process = True
+    try:
+        yield
+    except SystemExit as stop:
+        if (
+            stop.code == 2 and "--json" in sys.argv and _owns_process
+        ):  # The parser refused, so no command ran.
+            print(json.dumps({"error": "The command line is not valid. Standard error says why."}))
+        raise
 
 
 class _Warnings(logging.Handler):
@@ -53,8 +62,10 @@ def reporting(as_json: bool, render: Render) -> Iterator[Result]:
 
 def _reserve_stdout() -> TextIO:
     """Simulators print from C, which would spoil a JSON result. Send all that to standard error."""
+    global _owns_process
     if not _owns_process:
         return sys.stdout
+    _owns_process = False
     reserved = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace")
     os.dup2(2, 1)
     return reserved

@@ -29,6 +29,7 @@ class Recipe:
     env: str | None
     fingerprint: str | None
     source: dict[str, Any] | None  # The arguments of `load` that read the logs.
+    evaluation: str | None = None  # How its returns are measured.
     online: bool = False
     envs: int = 0  # How many environments it acts in.
     parent: str | None = None  # Identifies the checkpoint that fine-tuning started from.

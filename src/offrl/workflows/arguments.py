@@ -16,11 +16,9 @@ Logs = PathLike | Sequence[PathLike] | Mapping[str, Any]
 LARGEST_COUNT = 2**31 - 2**20  # The device counts in 32 bits.
 
 
-def check_counts(least: int, **counts: int | None) -> None:
+def check_counts(least: int, **counts: object) -> None:
     for name, count in counts.items():
-        if count is not None and not (
-            isinstance(count, numbers.Integral) and least <= count <= LARGEST_COUNT
-        ):
+        if not (isinstance(count, numbers.Integral) and least <= int(count) <= LARGEST_COUNT):
             raise InputError(
                 f"--{name.replace('_', '-')} cannot be {count!r}. "
                 f"Give a whole number from {least} to {LARGEST_COUNT:,}."

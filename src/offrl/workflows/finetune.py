@@ -59,7 +59,7 @@ def finetune(
 
     The other arguments are those of `train`.
     """
-    check_counts(0, seed=seed)
+    check_counts(0, seed=seed or 0)
     options = Options(
         steps, env, envs, eval_every, eval_episodes, eval_sample, patience, checkpoint_every, force, progress
     )

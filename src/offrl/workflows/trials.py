@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -54,10 +54,19 @@ class Options:
     progress: bool
 
     def __post_init__(self) -> None:
-        counts = ("steps", "envs", "eval_every", "eval_episodes", "patience", "checkpoint_every")
-        check_counts(1, **{name: getattr(self, name) for name in counts})
+        optional = {name: getattr(self, name) for name in ("eval_every", "patience", "checkpoint_every")}
+        given = {name: count for name, count in optional.items() if count is not None}
+        check_counts(1, steps=self.steps, envs=self.envs, eval_episodes=self.eval_episodes, **given)
         if self.env is None and (self.patience or self.eval_every):
             raise InputError("--eval-every and --patience need an environment to evaluate in. Add --env.")
+
+    @property
+    def evaluation(self) -> str | None:
+        return (
+            None
+            if self.env is None
+            else f"{self.eval_episodes} {'sampled' if self.eval_sample else 'greedy'} episodes"
+        )
 
     @property
     def schedule(self) -> Schedule:
@@ -84,9 +93,8 @@ def run_jobs(jobs: Sequence[Job], out: Path, options: Options) -> Run:
     with ExitStack() as stack:
         # Whatever can be refused without the folder is refused before --force empties it.
         evaluate, vector = _open_environments(jobs, options, stack)
-        jobs = [
-            replace(job, recipe=replace(job.recipe, envs=vector.num_envs if vector else 0)) for job in jobs
-        ]
+        shared: dict[str, Any] = {"envs": vector.num_envs if vector else 0, "evaluation": options.evaluation}
+        jobs = [replace(job, recipe=replace(job.recipe, **shared)) for job in jobs]
         fresh = [_begin(job, options) for job in jobs]
         folders = stack.enter_context(open_run(out, names, options.force))
         starts = [
