@@ -8,6 +8,7 @@ from functools import partial
 from unittest import mock
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from offrl.batch import Batch, Clock
@@ -76,8 +77,8 @@ def state_of(agent, batch, **parts):
 
 @partial(jax.jit, static_argnames=("actor_turn", "online"))
 def update(agent, state, batch, *, noise=None, seed=0, progress=0.0, actor_turn=True, online=False):
-    """One update. `noise`, if given, is what the agent gets when it draws from a standard normal."""
-    normal = jax.random.normal if noise is None else lambda key, shape: noise.reshape(shape)
+    """One update. `noise`, if given, is repeated to fit whatever the agent draws from a standard normal."""
+    normal = jax.random.normal if noise is None else lambda key, shape: jnp.resize(noise, shape)
     with mock.patch("jax.random.normal", normal), jax.default_matmul_precision("highest"):
         return agent.update(state, batch, jax.random.key(seed), Clock(progress, actor_turn, online))
 

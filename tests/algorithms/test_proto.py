@@ -60,7 +60,7 @@ def test_sac_style_actor_and_temperature_match_the_reference():
             critics_of(critics),
             given.log_alpha,
         )
-        noise = np.stack([np.zeros_like(given.noise), given.noise, np.zeros_like(given.noise)])
+        noise = np.stack([np.zeros_like(given.noise), given.noise])
         state, metrics = tables.update(agent, state, batch_of(np.zeros((6, 3))), noise=noise, online=True)
         assert_close(metrics["actor_loss"], expected.actor_loss)
         assert_close(metrics["entropy"], expected.entropy)
@@ -106,7 +106,7 @@ def test_sac_style_target_by_hand(penalised):
     agent, batch = frozen(offrl.PROTO, penalised_backup=penalised), batch_of([[0.0]], reward=1)
     critics = critics_of(target=linear_critics(([3], [2]), ([4], [2])))
     state = online_state(gaussian(0.5), gaussian(-0.5), critics, np.log(0.1))
-    state, metrics = tables.update(agent, state, batch, noise=np.ones(3), online=True)
+    state, metrics = tables.update(agent, state, batch, noise=np.ones(1), online=True)
     # a' = 1.5, which is not clipped. It is one deviation from the policy and two from the anchor.
     penalty = 0.1 * (LOG_DENSITY_AT_MEAN - 0.5) + 2 * (-0.5 + 2)
     assert_close(metrics["critic_loss"], (1 + 0.5 * (3 + 2 * 1.5 - penalised * penalty)) ** 2)
@@ -127,7 +127,7 @@ def test_td3_style_target_by_hand(settings, valued_action, distance):
     agent, batch = frozen(offrl.PROTOTD3, **settings), batch_of([[0.0]], reward=1)
     critics = critics_of(target=linear_critics(([3], [2]), ([3], [2])))
     state = online_state(gaussian(0.9), gaussian(-0.5), critics)
-    _, metrics = tables.update(agent, state, batch, noise=np.ones(3), actor_turn=False, online=True)
+    _, metrics = tables.update(agent, state, batch, noise=np.ones(1), actor_turn=False, online=True)
     assert_close(metrics["critic_loss"], (1 + 0.5 * (3 + 2 * valued_action - 2 * distance**2)) ** 2)
 
 

@@ -84,7 +84,7 @@ def test_categories_and_discrete_actions_keep_the_users_numbering(tmp_path):
     assert policy.act(rows).tolist() == exported.tolist() == [0, 1, -1]
     assert exported.dtype == np.int64
     for unknown in (8, 5.5):
-        with pytest.raises(offrl.InputError, match=r"unknown category\. Give one from 5 to 7"):
+        with pytest.raises(offrl.InputError, match=r"unknown category\. Give 5 to 7"):
             policy.act({"mode": unknown, "level": [0]})
     assert offrl.evaluate(policy, Dial, episodes=20).mean_return == 1
 

@@ -55,7 +55,9 @@ def test_split_fine_tuning_equals_whole_however_often_it_is_evaluated(name, tmp_
 
 @pytest.mark.parametrize("name", ["td3", "sac", "proto", "proto-td3", "awac"])
 def test_acting_teaches_the_action_that_pays_best(name, tmp_path):
-    trial = online(small(name, gamma=0, warmup_steps=200, anchor_tau=0.05), tmp_path, steps=2000)
+    # Rewards are not scaled without logs, and these advantages are far below AWAC's usual temperature.
+    own = {"temperature": 0.1} if name == "awac" else {}
+    trial = online(small(name, gamma=0, warmup_steps=200, anchor_tau=0.05, **own), tmp_path, steps=2000)
     unseen = logs(seed=1)["observations"]
     best = tasks.best_action(unseen)
     assert np.square(trial.policy.act(unseen) - best).mean() < 0.2 * np.square(best).mean()

@@ -64,7 +64,7 @@ class Policy:
             for column, start, size in part.categories:
                 if not np.isin(array.reshape(-1, part.size)[:, column], range(start, start + size)).all():
                     raise InputError(
-                        f"'{part.name}' holds an unknown category. Give one from {start} to {start + size - 1}."
+                        f"'{part.name}' has an unknown category. Give {start} to {start + size - 1}."
                     )
         actions = self.decide(arrays, rng)
         return actions if batch else actions[0]

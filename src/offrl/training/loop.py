@@ -80,12 +80,16 @@ def run_updates(
 
 
 @cache
-def compiled(function: Callable[..., Any], *donated: str) -> Callable[..., Any]:
-    """`jax.jit` for a function of a plan, kept on disk between processes."""
+def offline_program(plan: Plan) -> Callable[..., Carry]:
+    return compiled(partial(run_updates, plan), donate="carry")
+
+
+def compiled(function: Callable[..., Any], donate: str) -> Callable[..., Any]:
+    """`jax.jit`, kept on disk between processes. The argument `donate` is updated in place."""
     _use_disk_cache()
     # At these sizes Eigen's matrix products beat those of YNNPACK, XLA's default on a CPU.
     options = {"xla_cpu_experimental_ynn_fusion_type": ""} if jax.default_backend() == "cpu" else {}
-    return jax.jit(function, static_argnames="plan", donate_argnames=donated, compiler_options=options)
+    return jax.jit(function, donate_argnames=donate, compiler_options=options)
 
 
 def _use_disk_cache() -> None:

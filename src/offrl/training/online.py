@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +23,8 @@ from offrl.policy import ActionScaler
 from offrl.replay import Replay, column_widths
 from offrl.spec import Continuous, Spec
 from offrl.training.checkpoint import Checkpoint, Recipe
-from offrl.training.loop import Carry, Plan, compiled, run_updates
-from offrl.training.randomness import Streams, key_at
+from offrl.training.loop import Plan, compiled, run_updates
+from offrl.training.randomness import key_at
 from offrl.training.session import Session
 
 if TYPE_CHECKING:
@@ -30,23 +33,24 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def _learn_and_act(
-    plan: Plan,
-    agent: ActorCritic,
-    carry: Carry,
-    replay: Replay,
-    streams: Streams,
-    rows: Array,
-    observation: Array,
-    counters: Array,
-) -> tuple[Carry, Replay, Array]:
-    """Store the new rows, make the updates that are due, and choose the next actions."""
-    (start, stop, collected, at_random), slots = counters[:4], counters[4:]
-    replay = replay.store(rows, slots)
-    carry = run_updates(plan, agent, carry, replay, streams, start, stop)
-    noise = jax.random.normal(key_at(streams.exploration, collected), (len(rows), replay.widths[1]))
-    uniform = jax.lax.erf(noise / np.sqrt(2))  # Spares a second draw.
-    return carry, replay, jnp.where(at_random, uniform, agent.explore(carry.state, observation, noise))
+@cache
+def _step_program(plan: Plan, changing_tree: Any, fixed_tree: Any) -> Callable[..., Any]:
+    """It takes and gives flat lists, since walking pytrees of modules costs more than a small update."""
+
+    def learn_and_act(
+        changing: list[Array], fixed: list[Array], rows: Array, observation: Array, counters: Array
+    ) -> tuple[list[Array], Array]:
+        """Store the new rows, make the updates that are due, and choose the next actions."""
+        (carry, replay), (agent, streams) = changing_tree.unflatten(changing), fixed_tree.unflatten(fixed)
+        (start, stop, collected, at_random), slots = counters[:4], counters[4:]
+        replay = replay.store(rows, slots)
+        carry = run_updates(plan, agent, carry, replay, streams, start, stop)
+        noise = jax.random.normal(key_at(streams.exploration, collected), (len(rows), replay.widths[1]))
+        uniform = jax.lax.erf(noise / np.sqrt(2))  # Spares a second draw.
+        actions = jnp.where(at_random, uniform, agent.explore(carry.state, observation, noise))
+        return jax.tree.leaves((carry, replay)), actions
+
+    return compiled(learn_and_act, donate="changing")
 
 
 class OnlineSession(Session):
@@ -71,26 +75,21 @@ class OnlineSession(Session):
         self.updates = self._updates_by(start.step)
         # The compiled loop measures schedules in updates.
         scheduled = max(1, self._updates_by(agent.schedule_steps or steps))
-        self._traced_agent = jax.device_put(agent.replace(schedule_steps=scheduled))
+        self._fixed, self._fixed_tree = jax.tree.flatten(
+            jax.device_put((agent.replace(schedule_steps=scheduled), self.streams))
+        )
 
         collector.begin(start.episodes)
         count = collector.env.num_envs
-        self._learn_and_act(np.zeros((count, self.replay.table.shape[1]), np.float32), np.zeros(count, bool))
+        with self._flattened():
+            self._learn_and_act(
+                np.zeros((count, self.replay.table.shape[1]), np.float32), np.zeros(count, bool)
+            )
 
     def advance(self, stop: int) -> None:
-        preparation = self.start.preparation
-        while self.step < stop:
-            if not np.isfinite(self._actions).all():
-                raise self.diverged("its action is not a number")
-            step = self.collector.step(self._action_scaler.to_user(self._actions))
-            actions = step.actions.reshape(len(step.real), -1)
-            rows = preparation.rows(
-                step.observations, actions, step.rewards, step.next_observations, step.terminals
-            )
-            self.largest_reward = max(
-                self.largest_reward, abs(preparation.rewards.scale * step.rewards).max()
-            )
-            self._learn_and_act(rows, step.real)
+        with self._flattened():
+            while self.step < stop:
+                self._learn_and_act(*self._step_environment())
         self.check_health()
 
     def checkpoint(self) -> Checkpoint:
@@ -98,6 +97,30 @@ class OnlineSession(Session):
         rows = np.asarray(self.replay.table)[first : first + filled].copy()
         buffer = {"rows": rows, "collected": np.array(self.collected)}
         return replace(super().checkpoint(), buffer=buffer, episodes=self.collector.position())
+
+    @contextmanager
+    def _flattened(self) -> Iterator[None]:
+        self._changing, tree = jax.tree.flatten((self.carry, self.replay))
+        self._program = _step_program(self.plan, tree, self._fixed_tree)
+        try:
+            yield
+        finally:
+            self.carry, self.replay = jax.tree.unflatten(tree, self._changing)
+
+    def _step_environment(self) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each environment, and which of them are transitions."""
+        if not np.isfinite(self._actions).all():
+            raise self.diverged("its action is not a number")
+        step, preparation = (
+            self.collector.step(self._action_scaler.to_user(self._actions)),
+            self.start.preparation,
+        )
+        self.largest_reward = max(self.largest_reward, abs(preparation.rewards.scale * step.rewards).max())
+        actions = step.actions.reshape(len(step.real), -1)
+        rows = preparation.rows(
+            step.observations, actions, step.rewards, step.next_observations, step.terminals
+        )
+        return rows, step.real
 
     def _learn_and_act(self, rows: np.ndarray, real: np.ndarray) -> None:
         slots = (self._seeded + self.collected + real.cumsum() - 1) % self.agent.replay_capacity
@@ -109,9 +132,7 @@ class OnlineSession(Session):
             [start, self.updates, self.collected, at_random, *np.where(real, slots, -1)], np.int32
         )
         observation = self.start.preparation.observations(self.collector.observations)
-        self.carry, self.replay, actions = compiled(_learn_and_act, "carry", "replay")(
-            self.plan, self._traced_agent, self.carry, self.replay, self.streams, rows, observation, counters
-        )
+        self._changing, actions = self._program(self._changing, self._fixed, rows, observation, counters)
         self._actions = np.asarray(actions)
 
     def _updates_by(self, step: int) -> int:

@@ -16,7 +16,7 @@ from offrl.policy import Policy
 from offrl.replay import Replay
 from offrl.spec import Spec
 from offrl.training.checkpoint import Checkpoint, fill, name_arrays
-from offrl.training.loop import Carry, compiled, plan_for, run_updates
+from offrl.training.loop import Carry, offline_program, plan_for
 from offrl.training.randomness import Streams
 
 
@@ -105,7 +105,7 @@ class OfflineSession(Session):
         self.advance(self.step)  # Compiles now, so that later calls time only the updates.
 
     def advance(self, stop: int) -> None:
-        run, span = compiled(run_updates, "carry"), (np.int32(self.step), np.int32(stop))
-        self.carry = run(self.plan, self._traced_agent, self.carry, self.replay, self.streams, *span)
+        run, span = offline_program(self.plan), (np.int32(self.step), np.int32(stop))
+        self.carry = run(self._traced_agent, self.carry, self.replay, self.streams, *span)
         self.step = self.updates = stop
         self.check_health()
