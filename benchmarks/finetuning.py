@@ -22,7 +22,8 @@ FROM_SCRATCH = "sac"
 
 def run_trial(args: argparse.Namespace, agent: str, seed: int) -> tuple[offrl.Trial, np.ndarray]:
     folder = args.out / f"{agent}-{seed}"
-    settings = dict(assignment.split("=") for assignment in args.set)
+    known = offrl.agents(agent)[0]["settings"]
+    settings = {key: value for key, value in (each.split("=") for each in args.set) if key in known}
     common = {"seed": seed, "settings": settings, "progress": False}
     online = {"steps": args.online, "out": folder / "online", "eval_every": max(args.online // 20, 1)}
     if agent == FROM_SCRATCH:
@@ -69,7 +70,9 @@ def main() -> None:
     parser.add_argument("--offline", type=int, default=20_000, help="updates on the logs")
     parser.add_argument("--online", type=int, default=50_000, help="steps in the environment")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every agent")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="for each agent that has it"
+    )
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
     os.environ |= {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}

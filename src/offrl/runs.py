@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -128,6 +127,9 @@ def _read_index(folder: Path) -> list[str]:
 def _remove_trials(folder: Path) -> None:
     """Whatever else the user keeps in the folder stays."""
     for path in folder.iterdir():
-        trial = TrialFolder(path)
-        if _TRIAL_NAME.fullmatch(path.name) and (trial.checkpoint.exists() or trial.policy.exists()):
-            shutil.rmtree(path)
+        if _TRIAL_NAME.fullmatch(path.name) and path.is_dir():
+            trial = TrialFolder(path)
+            for file in (trial.policy, trial.best_policy, trial.metrics, trial.checkpoint):
+                file.unlink(missing_ok=True)
+            if not any(path.iterdir()):
+                path.rmdir()

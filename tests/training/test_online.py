@@ -139,6 +139,8 @@ class Failing(Tracking):
         self.steps += 1
         if self.steps != 50:
             return observation, reward, *rest
+        if self.fault == "interrupted":
+            raise KeyboardInterrupt
         if self.fault == "raises":
             raise ConnectionError("the valve is stuck")
         return (
@@ -159,9 +161,17 @@ class Failing(Tracking):
 def test_a_failing_environment_stops_the_run_with_its_cause_and_loses_nothing(fault, said, tmp_path):
     with pytest.raises(offrl.RunError, match=f"(?s){said}.*saved at step 49"):
         online("td3", tmp_path / "run", lambda: Failing(fault), steps=80, eval_episodes=1)
-    resumed, unbroken = (online("td3", tmp_path / run, steps=80) for run in ("run", "unbroken"))
+    resumed, unbroken = (
+        online("td3", tmp_path / run, steps=80, eval_episodes=1) for run in ("run", "unbroken")
+    )
     assert resumed.resumed_from == 49
     assert everything(resumed) == everything(unbroken)
+
+
+def test_an_interrupt_that_comes_through_the_environment_saves_too(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        online("td3", tmp_path, lambda: Failing("interrupted"), steps=80, eval_episodes=1)
+    assert online("td3", tmp_path, steps=80, eval_episodes=1).resumed_from == 49
 
 
 def test_a_diverged_online_run_keeps_its_last_good_checkpoint(tmp_path):

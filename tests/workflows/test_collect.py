@@ -80,3 +80,6 @@ def test_steps_before_a_failure_are_kept(tmp_path):
     with pytest.raises(offrl.RunError, match="NaN"):
         collect(lambda: Scripted(1, 2, np.nan), tmp_path / "logs", steps=100)
     assert offrl.load(tmp_path / "logs").returns.tolist() == [1, 2]
+    with pytest.raises(offrl.RunError, match="NaN"):
+        collect(lambda: Scripted(3, np.nan), tmp_path / "logs", steps=100, force=True)
+    assert [offrl.load(path).returns.tolist() for path in sorted(tmp_path.iterdir())] == [[1, 2], [3]]

@@ -6,6 +6,7 @@ import pytest
 
 import offrl
 from offrl.storage import under
+from offrl.training.checkpoint import fill
 from tests import tasks
 from tests.algorithms import tables
 from tests.environments import Scripted, Tracking
@@ -31,6 +32,15 @@ def finetune(run="offline", env=Tracking, out="tuned", steps=16, settings=None, 
     return offrl.finetune(run, env, steps=steps, out=out, settings=settings, progress=False, **options).trials
 
 
+def predicted_returns(trial):
+    """By the live and the target critics, in the logs' own units."""
+    checkpoint, arrays = saved(trial), logs()
+    template = small("td3").init(np.random.default_rng(0), trial.policy.spec).critics
+    critics, units = fill(template, under("critics/", checkpoint.state)), checkpoint.preparation.rewards
+    inputs = tasks.scaled(trial.policy, arrays["observations"]), arrays["actions"]
+    return np.array([critics.live(*inputs), critics.target(*inputs)]) / units.scale + units.baseline
+
+
 @pytest.mark.parametrize(
     ("source", "agent", "afresh"),
     [
@@ -49,9 +59,9 @@ def test_another_agent_takes_over_the_actor_and_critics(source, agent, afresh, c
     np.testing.assert_array_equal(after.policy.act(observations), before.policy.act(observations))
     assert [part for part in ("critics", "value") if f"its {part} afresh" in caplog.text] == afresh
     if "critics" not in afresh:
-        np.testing.assert_equal(under("critics/", saved(after).state), under("critics/", saved(before).state))
-        assert saved(after).preparation.rewards == saved(before).preparation.rewards
+        assert_close(predicted_returns(after), predicted_returns(before))
     if agent == "td3bc":
+        assert saved(after).preparation.rewards.baseline == 0 != saved(before).preparation.rewards.baseline
         state = tasks.saved_state(after)
         assert tables.same(state.target_actor, state.actor.network)
 
@@ -59,6 +69,15 @@ def test_another_agent_takes_over_the_actor_and_critics(source, agent, afresh, c
 def test_a_gaussians_deviation_carries_over_between_its_forms():
     before, (after,) = offline("iql"), finetune(agent="awac")
     assert_close(after.policy.network.log_std.bias, before.policy.network.log_std.bias.clip(max=-0.06))
+
+
+def test_the_behaviour_model_is_taken_over_or_else_left_out():
+    before, (after,) = offline("proto"), finetune(agent="proto-td3")
+    np.testing.assert_equal(
+        under("behaviour/", saved(after).state), under("behaviour/network/", saved(before).state)
+    )
+    offline("iql", "other")
+    assert not under("behaviour/", saved(finetune("other", out="second", agent="proto")[0]).state)
 
 
 def test_parts_that_do_not_fit_are_named(caplog):

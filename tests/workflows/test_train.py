@@ -114,11 +114,21 @@ def test_best_policy_warns_on_the_seeds_that_chose_it(seed, warned, tmp_path, ca
     assert ("flatter" in caplog.text) == warned
 
 
-def test_returns_are_measured_again_when_the_evaluation_changes(tmp_path, caplog):
+def test_another_evaluation_is_refused_since_its_returns_could_not_be_compared(tmp_path):
     train("bc", tmp_path, env=Tracking)
-    trial = train("bc", tmp_path, env=Tracking, eval_episodes=1)
-    assert trial.mean_return == offrl.evaluate(trial.policy, Tracking, episodes=1).mean_return
-    assert "best policy is chosen afresh" in caplog.text
+    with pytest.raises(offrl.InputError, match="evaluation was 10 greedy episodes, and is now 2 greedy"):
+        train("bc", tmp_path, env=Tracking, eval_episodes=2)
+
+
+def test_force_spares_the_users_own_files_inside_a_trial(tmp_path):
+    mine = offrl.export(train("bc", tmp_path).policy, tmp_path / "bc-seed0" / "mine.onnx")
+    train("bc", tmp_path, seed=1, force=True)
+    assert list(mine.parent.iterdir()) == [mine]
+
+
+def test_an_environment_that_cannot_be_made_is_bad_input(tmp_path):
+    with pytest.raises(offrl.InputError, match="ZeroDivisionError"):
+        train("bc", tmp_path, env=lambda: 1 / 0)
 
 
 def test_steps_are_required(tmp_path):

@@ -65,7 +65,7 @@ class Agent(_Record):
         None, "Steps over which schedules run. None: the run's first --steps.", at_least=1, traced=True
     )
     observation_scaling: Literal["standard", "raw"] = setting(
-        "standard", "standard: (s - mean) / (std + std_offset), with the statistics of the logs."
+        "standard", "standard: (s - mean) / (std + std_offset), by the logs. Without logs, always raw."
     )
     std_offset: float = setting(0.0, "Above 0, scaling depends on the observations' units.", at_least=0)
 
@@ -133,7 +133,7 @@ class ActorCritic(Agent):
     reward_scaling: Literal["standard", "deviation", "return-range", "raw"] = setting(
         "standard",
         "deviation: divide by the logs' standard deviation. standard: also measure values from their mean. "
-        "return-range: make the logged returns span 1,000.",
+        "return-range: make the logged returns span 1,000. Without logs, always raw.",
     )
     reward_shift: float = setting(0.0, "Added to each reward before it is scaled.")
     reward_scale: float = setting(1.0, "Multiplies each reward after it is scaled.", above=0)

@@ -110,7 +110,9 @@ class PROTOTD3(ProtoStages):
         return smoothed_action(mean, noise, self.exploration_noise, self.noise_clip)
 
     def policy(self, state: Any) -> Network:
-        """Its samples carry the exploration noise, since nothing trains sigma online."""
+        """Online its samples carry the exploration noise, which is what it acts with."""
+        if not isinstance(state, OnlineState):
+            return super().policy(state)
         actor = state.actor.network
         log_std = np.full(actor.spread.shape, np.log(max(self.exploration_noise, 1e-9)))
         return export_gaussian(actor.body, log_std, self.noise_clip)

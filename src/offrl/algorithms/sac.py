@@ -7,7 +7,7 @@ takes one gradient of their sum, and bootstraps from the noise-free action of a 
 The preset `rlpd` follows Ball et al., "Efficient Online Reinforcement Learning with Offline Data"
 (arXiv 2302.02948).
 
-Departure: without a preset the random warm-up is 1,000 steps.
+Departures: without a preset the random warm-up is 1,000 steps, and `rlpd` has one only if you set it.
 """
 
 from typing import Any, ClassVar, Literal, NamedTuple

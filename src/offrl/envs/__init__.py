@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeAlias
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from offrl.errors import InputError, RunError
 
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 EnvSource: TypeAlias = "str | Callable[[], gym.Env | gym.vector.VectorEnv]"
 """A Gymnasium id, or a function that makes an environment."""
+
+Closable = TypeVar("Closable", bound="gym.Env | gym.vector.VectorEnv")
 
 
 class EnvError(RunError):
@@ -29,6 +31,16 @@ def blamed_on_environment() -> Iterator[None]:
         raise EnvError(f"The environment's observation is unusable: {error}") from error
     except Exception as error:
         raise EnvError(f"The environment raised {type(error).__name__}: {error}") from error
+
+
+@contextmanager
+def closing_quietly(env: Closable) -> Iterator[Closable]:
+    """An environment that has failed may fail to close too, which must not hide the first error."""
+    try:
+        yield env
+    finally:
+        with suppress(Exception):
+            env.close()
 
 
 def env_name(source: EnvSource | None) -> str | None:

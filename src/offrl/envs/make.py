@@ -38,16 +38,18 @@ def autoreset_mode(env: VectorEnv) -> AutoresetMode:
 
 
 def _make(source: EnvSource) -> gym.Env | VectorEnv:
-    if isinstance(source, str):
-        try:
-            return gym.make(source, disable_env_checker=True)
-        except gym.error.DependencyNotInstalled as error:
-            raise InputError(
-                f'{source} needs a package: {error} For MuJoCo: pip install ".[mujoco]".'
-            ) from error
-        except (gym.error.Error, ImportError, ValueError) as error:
-            raise InputError(f"Cannot make the environment '{source}': {error} Check its id.") from error
-    env = source() if callable(source) else None
+    try:
+        env = (
+            gym.make(source, disable_env_checker=True)
+            if isinstance(source, str)
+            else callable(source) and source()
+        )
+    except gym.error.DependencyNotInstalled as error:
+        raise InputError(f'{source} needs a package: {error} For MuJoCo: pip install ".[mujoco]".') from error
+    except Exception as error:
+        raise InputError(
+            f"Cannot make the environment '{source}': {type(error).__name__}: {error} Check its id."
+        ) from error
     if not isinstance(env, gym.Env | VectorEnv):
         raise InputError("An environment is given by its id, or by a function that makes a new one.")
     return env

@@ -85,7 +85,7 @@ class SquashedActor(eqx.Module):
         return jnp.tanh(self(observation).sample(noise))
 
     def adopt(self, body: MLP, log_std: np.ndarray) -> Self:
-        constant = as_parameter(np.zeros(self.spread.weight.shape)), as_parameter(log_std)
+        constant = as_parameter(np.zeros(self.spread.weight.shape)), as_parameter(log_std.clip(-5, 1.9))
         spread = eqx.tree_at(lambda linear: (linear.weight, linear.bias), self.spread, constant)
         return type(self)(body, spread, self.clip_log_std)
 

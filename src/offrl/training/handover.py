@@ -3,28 +3,59 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from offrl.algorithms import ActorCritic
+from offrl.algorithms import ActorCritic, Agent
 from offrl.errors import InputError
 from offrl.nn import Learner
 from offrl.policy import Network
 from offrl.storage import Arrays, under
-from offrl.training.checkpoint import Checkpoint, fill, misfit, name_arrays
+from offrl.training.checkpoint import Checkpoint, Recipe, fill, misfit, name_arrays
+from offrl.training.preparation import RewardScaler
 from offrl.training.session import initial_state
 
 logger = logging.getLogger(__name__)
 
-INHERITED = (
-    *("hidden", "critic_hidden", "critics", "critic_norm", "value_norm"),
+_INHERITED = (
+    *("hidden", "critic_hidden", "critics", "critic_norm", "value_norm", "behaviour_model"),
     *("observation_scaling", "std_offset", "reward_scaling", "reward_shift", "reward_scale", "gamma"),
 )
-"""Settings that another agent takes from the run, so that the networks fit and keep their meaning."""
-
-_NORM_OF = {"critics": "critic_norm", "value": "value_norm"}
+_NORM_OF = {"critics": "critic_norm", "value": "value_norm", "behaviour": ""}
 _NARROW_LOG_STD = np.log(0.1)
+
+
+def inherit(parent: Recipe, kind: type[Agent], same_agent: bool) -> Agent:
+    """The run's own agent as it was, or another with the settings that make the run's networks fit."""
+    settings: dict[str, Any]
+    if same_agent:
+        settings = {**parent.settings, "schedule_steps": None} | (
+            {"warmup_steps": None} if parent.online else {}
+        )
+    else:
+        settings = {name: parent.settings[name] for name in _INHERITED if name in parent.settings}
+        settings.setdefault("behaviour_model", False)  # There is none to take over.
+        if (settings.get("reward_scaling"), kind().settings.get("reward_scaling")) == (
+            "standard",
+            "deviation",
+        ):
+            settings["reward_scaling"] = "deviation"  # This agent needs its values measured from zero.
+    return kind(**{name: value for name, value in settings.items() if name in kind.declared})
+
+
+def in_reward_units(parent: Checkpoint, rewards: RewardScaler) -> Checkpoint:
+    """The checkpoint with the output layers of Q and V converted, so that they predict the same returns."""
+    old, settings = parent.preparation.rewards, parent.recipe.settings
+    if old == rewards:
+        return parent
+    state, last = dict(parent.state), len(settings.get("critic_hidden") or settings["hidden"])
+    for name, array in parent.state.items():
+        if name.startswith(("critics/", "value/")) and f"/layers/{last}/" in name and "_moment/" not in name:
+            offset = rewards.scale * (old.baseline - rewards.baseline) if name.endswith("/bias") else 0
+            state[name] = array * (rewards.scale / old.scale) + offset
+    return replace(parent, state=state)
 
 
 def hand_over(parent: Checkpoint, policy: Network, agent: ActorCritic, name: str, seed: int) -> Arrays:
@@ -38,7 +69,7 @@ def hand_over(parent: Checkpoint, policy: Network, agent: ActorCritic, name: str
         return parent.state if parent.recipe.online else name_arrays(agent.go_online(fill(own, parent.state)))
 
     state = _adopt_actor(initial_state(agent, spec, seed, online=False), parent, policy, name)
-    for part in (part for part in _NORM_OF if part in state._fields):
+    for part in (part for part in _NORM_OF if getattr(state, part, None) is not None):
         template, arrays = getattr(state, part), under(f"{part}/", parent.state)
         reason = (
             _norm_misfit(parent, agent, part) or misfit(template, arrays) if arrays else "the run has none"

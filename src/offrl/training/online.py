@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,7 +26,7 @@ from offrl.spec import Continuous, Spec
 from offrl.training.checkpoint import Checkpoint, Recipe
 from offrl.training.loop import Plan, compiled, run_updates
 from offrl.training.randomness import key_at
-from offrl.training.session import Session
+from offrl.training.session import BLOCK_SECONDS, Session
 
 if TYPE_CHECKING:
     from offrl.envs.collector import Collector
@@ -67,6 +68,7 @@ class OnlineSession(Session):
         self._seeded = seeded_rows(agent, data)
         room = buffer_rows(agent, data, self._last_step + collector.env.num_envs)
         super().__init__(agent, start, self._build_replay(agent, start, data, room), data)
+        self.largest_reward = float(start.buffer.get("largest_reward", self.largest_reward))
 
         action = start.preparation.spec.action
         assert isinstance(action, Continuous)
@@ -87,15 +89,19 @@ class OnlineSession(Session):
             )
 
     def advance(self, stop: int) -> None:
+        deadline = time.monotonic() + BLOCK_SECONDS  # Steps become far dearer when the warm-up ends.
         with self._flattened():
             while self.step < stop:
                 self._learn_and_act(*self._step_environment())
+                if time.monotonic() > deadline:
+                    break
         self.check_health()
 
     def checkpoint(self) -> Checkpoint:
         first, filled = int(self.replay.logged), int(self.replay.filled)
         rows = np.asarray(self.replay.table)[first : first + filled].copy()
-        buffer = {"rows": rows, "collected": np.array(self.collected)}
+        largest = np.array(self.largest_reward, np.float64)
+        buffer = {"rows": rows, "collected": np.array(self.collected), "largest_reward": largest}
         return replace(super().checkpoint(), buffer=buffer, episodes=self.collector.position())
 
     @contextmanager

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +10,6 @@ from offrl.errors import InputError
 from offrl.runs import TrialFolder
 from offrl.spec import Spec
 from offrl.training.checkpoint import Checkpoint, Recipe
-
-logger = logging.getLogger(__name__)
 
 CHOSEN_AT_THE_START = ("schedule_steps", "warmup_steps")
 """Settings that a trial fills in on its first run if they are None, and then keeps."""
@@ -38,8 +35,7 @@ def resume(folder: TrialFolder, agent: Agent, asked: Recipe, spec: Spec) -> Chec
     compared["the data's fingerprint"] = saved.fingerprint, asked.fingerprint
     compared["the number of environments"] = saved.envs, asked.envs
     compared["the starting point"] = saved.parent, asked.parent
-    if saved.parent:  # Its report compares every return with the first, which cannot be measured again.
-        compared["the evaluation"] = saved.evaluation, asked.evaluation
+    compared["the evaluation"] = saved.evaluation or asked.evaluation, asked.evaluation or saved.evaluation
     compared["the observation"] = checkpoint.preparation.spec.parts, spec.parts
     compared["the action"] = checkpoint.preparation.spec.action, spec.action
     compared["the environment"] = saved.env or asked.env, asked.env or saved.env
@@ -48,8 +44,5 @@ def resume(folder: TrialFolder, agent: Agent, asked: Recipe, spec: Spec) -> Chec
     ]
     if differences:
         raise InputError(f"{folder.path} was trained otherwise:{''.join(differences)}\n{cure}")
-    recipe = replace(asked, settings=now, env=asked.env or saved.env, source=asked.source or saved.source)
-    if saved.evaluation and asked.evaluation not in (None, saved.evaluation):
-        logger.warning(f"Earlier returns were of {saved.evaluation}, so the best policy is chosen afresh.")
-        checkpoint = replace(checkpoint, evaluations=[])
-    return replace(checkpoint, recipe=replace(recipe, evaluation=asked.evaluation or saved.evaluation))
+    kept = {name: getattr(asked, name) or getattr(saved, name) for name in ("env", "evaluation", "source")}
+    return replace(checkpoint, recipe=replace(asked, settings=now, **kept))

@@ -19,6 +19,8 @@ from offrl.training.checkpoint import Checkpoint, fill, name_arrays
 from offrl.training.loop import Carry, offline_program, plan_for
 from offrl.training.randomness import Streams
 
+BLOCK_SECONDS = 0.25  # How long training runs between looks at the progress bar and Ctrl-C.
+
 
 class DivergedError(RunError):
     pass
@@ -46,7 +48,7 @@ class Session(ABC):
 
     @abstractmethod
     def advance(self, stop: int) -> None:
-        """Train until `step` reaches `stop`."""
+        """Train towards step `stop`. It may return sooner, once `BLOCK_SECONDS` have passed."""
 
     def metrics(self) -> dict[str, float]:
         """The mean of each metric since `reset_metrics`."""

@@ -18,13 +18,16 @@ from offrl.policy import Policy
 from offrl.runs import TrialFolder
 from offrl.training import metrics_file
 from offrl.training.progress import Report
-from offrl.training.session import DivergedError, Session
+from offrl.training.session import BLOCK_SECONDS, DivergedError, Session
 
 logger = logging.getLogger(__name__)
 
 LOG_EVERY = 1000
 CHECKPOINT_SECONDS = 30
-BLOCK_SECONDS = 0.25  # How long the device runs between looks at the progress bar and Ctrl-C.
+
+
+class _ImpatientInterrupt(KeyboardInterrupt):
+    """A second Ctrl-C."""
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,14 @@ class Trainer:
             with _deferred_interrupt() as interrupted:
                 try:
                     self._train(report, interrupted)
+                except _ImpatientInterrupt:
+                    raise
+                except KeyboardInterrupt:  # Ctrl-C reaches an environment's subprocesses, which pass it on.
+                    interrupted.set()
                 except EnvError as error:
-                    self._save()
-                    raise RunError(f"{error}\nThe run is saved at step {self._saved_step:,}.") from error
+                    if not interrupted.is_set():
+                        self._save()
+                        raise RunError(f"{error}\nThe run is saved at step {self._saved_step:,}.") from error
                 self._save()
         except DivergedError as error:
             raise RunError(f"{error} The checkpoint of step {self._saved_step:,} is kept.") from error
@@ -156,7 +164,7 @@ def _deferred_interrupt() -> Iterator[threading.Event]:
 
     def handle(*_: object) -> None:
         if interrupted.is_set():
-            raise KeyboardInterrupt
+            raise _ImpatientInterrupt
         interrupted.set()
 
     previous = signal.signal(signal.SIGINT, handle)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import re
+import shutil
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
 from offrl.data import Dataset, load, write_minari
-from offrl.envs import EnvError, EnvSource
+from offrl.envs import EnvError, EnvSource, closing_quietly
 from offrl.envs.collector import Collector, Step
 from offrl.envs.make import make_vector_env
 from offrl.envs.spaces import check_fit, minari_space, spec_of
@@ -60,7 +62,7 @@ def collect(
     folder = Path(out).resolve()
     _check_folder(folder, force)
     actor = policy if isinstance(policy, Policy) else None if policy == "random" else load_policy(policy)
-    with closing(make_vector_env(env, 1)) as vector:
+    with closing_quietly(make_vector_env(env, 1)) as vector:
         spaces = vector.single_observation_space, vector.single_action_space
         if actor:
             check_fit(actor.spec, *spaces)
@@ -71,8 +73,10 @@ def collect(
             _act(collector, choose, steps, taken, progress)
         except (EnvError, KeyboardInterrupt):
             if taken:
+                if (folder / "data").exists():  # A fragment must not replace a whole dataset.
+                    folder = Path(tempfile.mkdtemp(prefix=f"{folder.name}-partial-", dir=folder.parent))
                 _write(_as_dataset(collector.spec, taken, steps), vector, folder)
-                logger.warning(f"The steps so far are kept in {out}.")
+                logger.warning(f"The steps so far are kept in {folder}.")
             raise
         _write(_as_dataset(collector.spec, taken, steps), vector, folder)
     return load(folder)
@@ -85,6 +89,8 @@ def _check_folder(folder: Path, force: bool) -> None:
         if not force:
             raise InputError(f"{folder} holds a dataset. Choose another --out, or replace it with --force.")
     make_folder(folder.parent)
+    if not os.access(folder if folder.exists() else folder.parent, os.W_OK):
+        raise InputError(f"Cannot write {folder}. Choose another --out.")
 
 
 def _chooser(
@@ -152,9 +158,12 @@ def _write(dataset: Dataset, env: VectorEnv, folder: Path) -> None:
     env_spec = None
     with suppress(AttributeError, TypeError, ValueError):  # Not every environment can describe itself.
         env_spec = env.get_attr("spec")[0].to_json()  # type: ignore[attr-defined]
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
-        write_minari(dataset, Path(scratch, "new"), dataset_id=dataset_id, spaces=spaces, env_spec=env_spec)
-        make_folder(folder)
-        if (folder / "data").exists():
-            (folder / "data").rename(Path(scratch, "old"))
-        Path(scratch, "new", "data").rename(folder / "data")
+    if not (folder / "data").exists():
+        write_minari(dataset, folder, dataset_id=dataset_id, spaces=spaces, env_spec=env_spec)
+        return
+    # The old dataset goes only once the new one is in its place.
+    scratch = Path(tempfile.mkdtemp(prefix="replacing-", dir=folder))
+    write_minari(dataset, scratch / "new", dataset_id=dataset_id, spaces=spaces, env_spec=env_spec)
+    (folder / "data").rename(scratch / "old")
+    (scratch / "new" / "data").rename(folder / "data")
+    shutil.rmtree(scratch)

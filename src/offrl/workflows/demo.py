@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from offrl.algorithms.iql import IQL
+from offrl.algorithms.td3bc import TD3BC
 from offrl.envs.make import make_env
 from offrl.storage import write_atomically
 from offrl.workflows.arguments import PathLike
@@ -20,8 +20,17 @@ from offrl.workflows.train import train
 ENV = "Pendulum-v1"
 LOGGED_SEEDS = range(1000, 1200)
 JUDGING_EPISODES = 20  # Seeds from 0, for the controller and the policy alike. Neither has met them.
-AGENT = IQL(hidden=(64, 64), actor_lr=2e-3, critic_lr=2e-3, value_lr=2e-3, tau=0.02)
-STEPS = 15_000
+# Small networks for speed, and weak cloning because these logs are not worth copying.
+AGENT = TD3BC(
+    alpha=40,
+    hidden=(64, 64),
+    batch_size=128,
+    actor_lr=2e-3,
+    critic_lr=2e-3,
+    tau=0.02,
+    actor_schedule="cosine",
+)
+STEPS = 20_000
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import logging
 import statistics
-from contextlib import closing
 from dataclasses import dataclass
 
-from offrl.envs import EnvSource
+from offrl.envs import EnvSource, closing_quietly
 from offrl.envs.make import make_env
 from offrl.envs.rollout import episode_returns
 from offrl.envs.spaces import check_fit
@@ -42,6 +41,6 @@ def evaluate(
     used = policy.about.get("chosen_with_environment", {}).get("episodes", 0)
     if seed < used:
         logger.warning(f"Seeds 0 to {used - 1} chose this policy, so they flatter it. Use --seed {used}.")
-    with closing(make_env(env)) as made:
+    with closing_quietly(make_env(env)) as made:
         check_fit(policy.spec, made.observation_space, made.action_space)
         return Evaluation(tuple(episode_returns(policy, made, range(seed, seed + episodes), sample)))

@@ -16,7 +16,7 @@ from offrl.errors import InputError
 from offrl.runs import TrialFolder, load_policy, trial_name, trials_in
 from offrl.storage import checksum
 from offrl.training.checkpoint import Checkpoint, Recipe
-from offrl.training.handover import INHERITED, hand_over
+from offrl.training.handover import hand_over, in_reward_units, inherit
 from offrl.training.preparation import Preparation, RewardScaler
 from offrl.workflows.arguments import Logs, PathLike, check_counts
 from offrl.workflows.results import Run
@@ -85,9 +85,7 @@ def _successor(parent: Recipe, asked: Agent | str | None) -> Agent:
             f"{parent.agent} does not learn from rewards, so awac takes over. --agent picks another."
         )
         kind = AWAC
-    names = set(kind.declared if name_of(kind) == parent.agent else INHERITED)
-    names -= {"schedule_steps", "warmup_steps"} if parent.online else {"schedule_steps"}
-    return kind(**{name: parent.settings[name] for name in names & set(parent.settings) & set(kind.declared)})
+    return inherit(parent, kind, same_agent=name_of(kind) == parent.agent)
 
 
 def _find_logs(parent: Recipe, given: Dataset | Logs | None) -> Dataset | None:
@@ -135,12 +133,12 @@ def _job(
     def begin(agent: Agent, recipe: Recipe) -> Checkpoint:
         assert isinstance(agent, ActorCritic)
         _warn_of_scaling(was, agent)
-        # A run that began online has critics in unscaled rewards, whatever logs it is given later.
-        rewards = RewardScaler.fit(agent, logs if was.fingerprint else None)
-        state = hand_over(parent, policy, agent, name, recipe.seed)
+        rewards = RewardScaler.fit(agent, logs)
+        state = hand_over(in_reward_units(parent, rewards), policy, agent, name, recipe.seed)
         return Checkpoint(recipe, Preparation(parent.preparation.observations, rewards), 0, state)
 
-    label = name if name == was.agent else f"{name}-from-{was.agent}"
+    lineage = folder.path.resolve().name.rpartition("-seed")[0] or was.agent
+    label = lineage if name == was.agent else f"{name}-from-{lineage}"
     return Job(trial_name(label, recipe.seed), agent, recipe, spec, logs, begin)
 
 
@@ -162,5 +160,5 @@ def _warn_of_scaling(parent: Recipe, agent: Agent) -> None:
 
     if names := changed("observation_scaling", "std_offset"):
         logger.warning(f"The policy keeps the scaling that it was trained with, so {names[0]} has no effect.")
-    if names := changed("reward_scaling", "reward_shift", "reward_scale"):
-        logger.warning(f"{names[0]} differs from the run's, so the critics must learn new units first.")
+    if names := changed("reward_shift", "gamma"):
+        logger.warning(f"{names[0]} differs from the run's, so the critics must learn new values first.")

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from offrl.algorithms import Agent
 from offrl.algorithms.registry import check_online, check_suits, configure, find, name_of
 from offrl.data import Dataset, load
-from offrl.envs import EnvSource, env_name
+from offrl.envs import EnvSource, closing_quietly, env_name
 from offrl.errors import InputError
 from offrl.runs import trial_name
 from offrl.spec import Spec
@@ -98,12 +97,14 @@ def _spec_of(env: EnvSource | None) -> Spec:
     from offrl.envs.make import make_env
     from offrl.envs.spaces import spec_of
 
-    with closing(make_env(env)) as made:
+    with closing_quietly(make_env(env)) as made:
         return spec_of(made.observation_space, made.action_space, bounded=True)
 
 
 def _job(agent: Agent, spec: Spec, data: Dataset | None, seed: int, options: Options) -> Job:
     (check_suits if data else check_online)(agent, spec)
+    if data is None:  # There are no statistics to scale by, and the run's settings should say so.
+        agent = agent.replace(observation_scaling="raw", reward_scaling="raw")
     recipe = Recipe(
         agent=name_of(type(agent)),
         seed=seed,

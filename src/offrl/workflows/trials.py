@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ import numpy as np
 
 from offrl.algorithms import ActorCritic, Agent
 from offrl.data import Dataset
-from offrl.envs import EnvSource
+from offrl.envs import EnvSource, closing_quietly
 from offrl.errors import InputError, RunError
 from offrl.policy import Policy
 from offrl.runs import TrialFolder, open_run
@@ -124,7 +124,7 @@ def _open_environments(
     from offrl.envs.rollout import episode_returns
     from offrl.envs.spaces import check_fit
 
-    env = stack.enter_context(closing(make_env(options.env)))
+    env = stack.enter_context(closing_quietly(make_env(options.env)))
     for spec in {job.spec for job in jobs}:
         check_fit(spec, env.observation_space, env.action_space)
 
@@ -133,7 +133,7 @@ def _open_environments(
 
     if not jobs[0].recipe.online:
         return evaluate, None
-    return evaluate, stack.enter_context(closing(make_vector_env(options.env, options.envs)))
+    return evaluate, stack.enter_context(closing_quietly(make_vector_env(options.env, options.envs)))
 
 
 def _begin(job: Job, options: Options) -> Checkpoint:
