@@ -8,31 +8,41 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 
 import h5py
+import numpy as np
 from speed import made_up_logs
 
 OFFRL = [sys.executable, "-m", "offrl"]
 
 
-def seconds(*arguments: str | Path, cache: Path | None = None) -> float:
-    environment = os.environ | ({"JAX_COMPILATION_CACHE_DIR": str(cache)} if cache else {})
+def seconds_until(words: str, *arguments: str | Path, cache: Path) -> float:
+    """From the start of a command until it prints `words`."""
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
     started = time.perf_counter()
-    subprocess.run([*OFFRL, *arguments], check=True, capture_output=True, env=environment)
-    return time.perf_counter() - started
+    with subprocess.Popen(
+        [*OFFRL, *arguments], stdout=PIPE, stderr=STDOUT, text=True, env=environment
+    ) as process:
+        times = [time.perf_counter() - started for line in process.stdout if words in line]
+    return times[0]
 
 
 def main() -> None:
-    print(f"--help: {statistics.median(seconds('--help') for _ in range(5)):.2f} s")
     with tempfile.TemporaryDirectory() as folder:
-        logs, run, cache = (Path(folder, name) for name in ("logs.hdf5", "run", "cache"))
-        with h5py.File(logs, "w") as file:
-            file.update(made_up_logs(1_000_000))
-            file["next_observations"] = file["observations"][()][[*range(1, 1_000_000), 0]]
-        for agent in ("td3bc", "awac", "iql"):
-            command = ("train", agent, logs, "--steps", "1", "--out", run, "--force")
-            cold, warm = seconds(*command, cache=cache), seconds(*command, cache=cache)
-            print(f"{agent}, one update from start to exit: {cold:.1f} s, then {warm:.1f} s from the cache")
+        logs, run = Path(folder, "logs.hdf5"), Path(folder, "run")
+        print(
+            f"--help: {statistics.median(seconds_until('Usage', '--help', cache=run) for _ in range(5)):.2f} s"
+        )
+        for rows in (300_000, 1_000_000):
+            with h5py.File(logs, "w") as file:
+                file.update(made_up_logs(rows))
+                file["next_observations"] = np.roll(file["observations"], -1, axis=0)
+            for agent in ("td3bc", "awac", "iql"):
+                command = ("train", agent, logs, "--steps", "100", "--out", run, "--force")
+                cache = Path(folder, f"{agent}-{rows}")
+                cold, warm = (seconds_until("updates/s", *command, cache=cache) for _ in range(2))
+                print(f"{agent}, {rows:,} rows: first update after {cold:.1f} s, or {warm:.1f} s once cached")
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.2f} GB")
 
 
