@@ -42,7 +42,7 @@ def main() -> None:
                 command = ("train", agent, logs, "--steps", "100", "--out", run, "--force")
                 cache = Path(folder, f"{agent}-{rows}")
                 cold, warm = (seconds_until("updates/s", *command, cache=cache) for _ in range(2))
-                print(f"{agent}, {rows:,} rows: first update after {cold:.1f} s, or {warm:.1f} s once cached")
+                print(f"{agent}, {rows:,} rows: first update in {cold:.1f} s, {warm:.1f} s if cached")
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.2f} GB")
 
 

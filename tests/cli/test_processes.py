@@ -91,3 +91,36 @@ def test_environment_that_prints_cannot_spoil_the_json():
     assert json.loads(result.stdout) == as_json(f"evaluate run --env {TRACKING}")
     assert "from C" in result.stderr
     assert "from Python" in result.stderr
+
+
+def test_killed_online_run_resumes_with_its_buffer_to_the_same_bits():
+    online = f"train td3 --env {TRACKING} {SMALL} --set schedule_steps=100 --set warmup_steps=10"
+    online += " --set replay_capacity=16"
+    path = Path("td3-seed0/checkpoint.safetensors")
+    with started(MAIN, *f"{online} --steps 100000000 --out run --checkpoint-every 13".split()) as process:
+        wait_for("run" / path.with_name("policy.safetensors"), process)
+    stopped_at = Checkpoint.load("run" / path).step
+    trials = [
+        as_json(f"{online} --steps {stopped_at + 20} --out {run}")["trials"][0] for run in ("run", "whole")
+    ]
+    assert [trial["resumed_from"] for trial in trials] == [stopped_at, 0]
+    resumed, unbroken = (Checkpoint.load(run / path) for run in ("run", "whole"))
+    assert tasks.bits(resumed) == tasks.bits(unbroken)
+    assert resumed.buffer["rows"].tobytes() == unbroken.buffer["rows"].tobytes()
+
+
+def test_finetune_takes_several_moved_files_and_reports_against_the_start():
+    as_json(f"collect {TRACKING} --steps 500 --out first")
+    as_json(f"train td3bc first logs.npz {SMALL} --steps 5 --out run")
+    Path("first").rename("moved")
+    finetune = f"finetune run --env {TRACKING} --steps 20 --out tuned"
+    assert offrl(finetune).exit_code == 2
+    (trial,) = as_json(f"{finetune} --data moved logs.npz")["trials"]
+    assert trial["start_return"] == as_json(f"evaluate run --env {TRACKING}")["mean_return"]
+    assert trial["mean_return"] == as_json(f"evaluate tuned --env {TRACKING}")["mean_return"]
+
+
+def test_a_usage_error_is_one_json_object_too():
+    with started(MAIN, "train", "--json") as process:
+        stdout, _ = process.communicate(timeout=60)
+    assert (process.returncode, list(json.loads(stdout))) == (2, ["error"])
