@@ -31,9 +31,8 @@ def seconds_until(words: str, *arguments: str | Path, cache: Path) -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         logs, run = Path(folder, "logs.hdf5"), Path(folder, "run")
-        print(
-            f"--help: {statistics.median(seconds_until('Usage', '--help', cache=run) for _ in range(5)):.2f} s"
-        )
+        helps = [seconds_until("Usage", "--help", cache=run) for _ in range(5)]
+        print(f"--help: {statistics.median(helps):.2f} s")
         for rows in (300_000, 1_000_000):
             with h5py.File(logs, "w") as file:
                 file.update(made_up_logs(rows))

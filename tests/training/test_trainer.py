@@ -88,6 +88,6 @@ def test_extended_run_keeps_its_schedule_and_warns_of_a_rate_of_zero(tmp_path, c
 
 
 def test_failing_environment_stops_the_run_and_keeps_its_work(tmp_path):
-    with pytest.raises(offrl.RunError, match="reward was nan"):
+    with pytest.raises(offrl.RunError, match="returned the reward nan"):
         scripted(tmp_path, 1, np.nan, steps=30)
     assert train("bc", tmp_path, steps=30).resumed_from == 20

@@ -49,7 +49,7 @@ class PROTOTD3(ProtoStages):
     replay_seed: int = 25_000
     replay_capacity: int = 2_000_000
     q_scale: float = setting(2.5, "lambda_0: the weight on Q against the penalty.", at_least=0)
-    actor_delay: int = setting(2, "Critic updates for each update of the actor and targets.", at_least=1)
+    actor_delay: int = setting(2, "Online: critic updates for each of the actor and targets.", at_least=1)
     target_noise: float = setting(0.2, "Noise on the target action, where bounds are 1.", at_least=0)
     exploration_noise: float = setting(0.2, "Noise on the actions taken, where bounds are 1.", at_least=0)
     noise_clip: float = setting(0.5, "The largest size of either noise.", at_least=0)
