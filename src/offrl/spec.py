@@ -15,7 +15,12 @@ Route = tuple[str | int, ...]
 """The dictionary keys and tuple positions that lead to one array of an observation."""
 
 Observations = dict[str, np.ndarray]
-"""A batch of observations: for each part's name, an array of shape [batch, *part.shape]."""
+"""A batch of observations: for each part's name, an array of shape [batch, *part.shape].
+
+Where actions are masked, `MASK` names one more: bool [batch, actions], true for each that is allowed.
+"""
+
+MASK = "mask"
 
 
 class Category(NamedTuple):
@@ -34,13 +39,14 @@ class Part:
     shape: tuple[int, ...]
     dtype: str = "float32"  # Images keep "uint8".
     categories: tuple[Category, ...] = ()
-    names: tuple[str, ...] = ()  # One for each number, where the user named them.
+    names: tuple[str, ...] = ()  # Where the user named them: one for each number on the last axis.
+    vocabularies: tuple[tuple[str, ...], ...] = ()  # For each category, the user's labels in index order.
 
     @property
     def name(self) -> str:
         """The part's key in `Observations`, and its input in an ONNX file."""
         joined = ".".join(map(str, self.route))
-        if self.route and isinstance(self.route[0], str) and joined not in ("", "action", "mask"):
+        if self.route and isinstance(self.route[0], str) and joined not in ("", "action", MASK):
             return joined
         return ".".join(["observation", *map(str, self.route)])
 
@@ -68,6 +74,9 @@ class Discrete:
 
     size: int
     start: int = 0
+    name: str = ""
+    labels: tuple[str, ...] = ()  # The user's own, where a table gave them, in index order.
+    masked: bool = False  # Each observation comes with the choices that are allowed.
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,11 @@ class Spec:
 
     parts: tuple[Part, ...]
     action: Continuous | Discrete
+    history: int = 0  # Above 0, each part's first axis holds this many observations, oldest first.
+
+    @property
+    def masked(self) -> bool:
+        return isinstance(self.action, Discrete) and self.action.masked
 
     @property
     def features(self) -> int:
@@ -102,7 +116,7 @@ class Spec:
 
     def to_json(self) -> dict[str, Any]:
         kind = "discrete" if isinstance(self.action, Discrete) else "continuous"
-        return {"parts": [asdict(part) for part in self.parts], kind: asdict(self.action)}
+        return {"parts": list(map(asdict, self.parts)), kind: asdict(self.action), "history": self.history}
 
     @staticmethod
     def from_json(saved: Mapping[str, Any]) -> Spec:
@@ -113,12 +127,15 @@ class Spec:
                 dtype=part["dtype"],
                 categories=tuple(Category(*category) for category in part["categories"]),
                 names=tuple(part["names"]),
+                vocabularies=tuple(map(tuple, part.get("vocabularies", ()))),
             )
             for part in saved["parts"]
         )
-        if "discrete" in saved:
-            return Spec(parts, Discrete(**saved["discrete"]))
-        return Spec(parts, Continuous(**{key: tuple(value) for key, value in saved["continuous"].items()}))
+        kind, fields = (
+            (Discrete, saved["discrete"]) if "discrete" in saved else (Continuous, saved["continuous"])
+        )
+        fields = {key: tuple(item) if isinstance(item, list) else item for key, item in fields.items()}
+        return Spec(parts, kind(**fields), saved.get("history", 0))
 
 
 def leaves(nested: Any, route: Route = ()) -> Iterator[tuple[Route, Any]]:

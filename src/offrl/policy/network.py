@@ -60,13 +60,13 @@ class Network:
     log_std: Linear | None = None  # Reads what the last layer reads. Zero weights make it a constant.
     noise_clip: float | None = None
 
-    def greedy(self, x: np.ndarray) -> np.ndarray:
-        outputs = self.layers[-1](self._hidden(x))
+    def greedy(self, x: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+        outputs = self._outputs(self._hidden(x), mask)
         return outputs.argmax(axis=-1) if self.head == "categorical" else np.tanh(outputs)
 
-    def sample(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def sample(self, x: np.ndarray, rng: np.random.Generator, mask: np.ndarray | None = None) -> np.ndarray:
         hidden = self._hidden(x)
-        outputs = self.layers[-1](hidden)
+        outputs = self._outputs(hidden, mask)
         if self.head == "categorical":
             return (outputs + rng.gumbel(size=outputs.shape)).argmax(axis=-1)
         if self.log_std is None:
@@ -76,6 +76,10 @@ class Network:
         if self.noise_clip is not None:
             noise = noise.clip(-self.noise_clip, self.noise_clip)
         return np.tanh(outputs + noise) if self.head == "squashed" else np.tanh(outputs) + noise
+
+    def _outputs(self, hidden: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        outputs = self.layers[-1](hidden)
+        return outputs if mask is None else np.where(mask, outputs, -np.inf)
 
     def _hidden(self, x: np.ndarray) -> np.ndarray:
         for layer in self.layers[:-1]:

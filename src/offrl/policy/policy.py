@@ -14,7 +14,7 @@ import numpy as np
 from offrl.errors import InputError
 from offrl.policy.network import LAYERS, Layer, Linear, Network
 from offrl.policy.scaling import ActionScaler, ObservationScaler
-from offrl.spec import Discrete, Observations, Spec
+from offrl.spec import MASK, Discrete, Observations, Spec
 from offrl.storage import Arrays, load_archive, prepare_output, save_archive
 
 
@@ -43,9 +43,9 @@ class Policy:
 
     def decide(self, observations: Observations, rng: np.random.Generator | None = None) -> np.ndarray:
         """Actions for a batch in a `Dataset`'s form, which is not checked. With `rng` they are sampled."""
-        features = self.scaler(observations)
+        features, mask = self.scaler(observations), observations.get(MASK)
         return self._to_user(
-            self.network.greedy(features) if rng is None else self.network.sample(features, rng)
+            self.network.greedy(features, mask) if rng is None else self.network.sample(features, rng, mask)
         )
 
     def _respond(self, observation: Any, rng: np.random.Generator | None) -> np.ndarray:

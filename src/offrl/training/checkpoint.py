@@ -33,6 +33,8 @@ class Recipe:
     online: bool = False
     envs: int = 0  # How many environments it acts in.
     parent: str | None = None  # Identifies the checkpoint that fine-tuning started from.
+    schema: dict[str, Any] | None = None  # What the columns of its table mean.
+    env_preset: str | None = None
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,8 @@ class Session(ABC):
             "steps": self.step,
             "settings": recipe.settings,
             "fingerprint": recipe.fingerprint,
+            "schema": recipe.schema,
+            "env_preset": recipe.env_preset,
         }
         return Policy(self.start.preparation.observations, self.agent.policy(self.carry.state), about)
 

@@ -125,6 +125,7 @@ def _job(
         env=env_name(options.env),
         fingerprint=logs.fingerprint if logs else None,
         source=dict(logs.source) if logs and logs.source else None,
+        schema=was.schema,
         online=True,
         parent=f"{was.agent} at step {parent.step} ({checksum(parent.state, {})[:12]})",
     )

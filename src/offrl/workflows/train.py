@@ -112,6 +112,7 @@ def _job(agent: Agent, spec: Spec, data: Dataset | None, seed: int, options: Opt
         env=env_name(options.env),
         fingerprint=data.fingerprint if data else None,
         source=dict(data.source) if data and data.source else None,
+        schema=dict(data.schema) if data and data.schema else None,
         online=data is None,
     )
 
