@@ -25,6 +25,7 @@ _HOMES = {
     "runs": ["load_policy"],
     "workflows.agents": ["agents"],
     "workflows.collect": ["collect"],
+    "workflows.convert": ["convert"],
     "workflows.demo": ["demo"],
     "workflows.evaluate": ["evaluate"],
     "workflows.export": ["export"],
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from offrl.runs import load_policy as load_policy
     from offrl.workflows.agents import agents as agents
     from offrl.workflows.collect import collect as collect
+    from offrl.workflows.convert import convert as convert
     from offrl.workflows.demo import demo as demo
     from offrl.workflows.evaluate import evaluate as evaluate
     from offrl.workflows.export import export as export

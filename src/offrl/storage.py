@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +32,33 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
-        _sync_folder(path.parent)
+        _sync(path.parent)
     except OSError as error:
         temporary.unlink(missing_ok=True)
         raise RunError(f"Cannot write {path}: {error.strerror}. Mend that and run this again.") from error
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Give a place to write a file or folder, which takes the place of `target` only once it is whole."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
+            new, old = Path(scratch, "new"), Path(scratch, "old")
+            yield new
+            for path in (*new.rglob("*"), new):
+                _sync(path)
+            try:
+                if target.is_dir():  # A rename cannot replace a folder that holds anything.
+                    target.rename(old)
+                new.replace(target)
+            finally:
+                if old.exists() and new.exists():
+                    old.rename(target)
+            _sync(target.parent)
+    except OSError as error:
+        raise InputError(
+            f"{target} cannot be written: {error}. Check its permissions and free space."
+        ) from error
 
 
 def prepare_output(path: Path, force: bool) -> None:
@@ -102,9 +127,9 @@ def checksum(arrays: Arrays, manifest: Manifest) -> str:
     return digest.hexdigest()
 
 
-def _sync_folder(folder: Path) -> None:
+def _sync(path: Path) -> None:
     if os.name == "posix":  # Windows cannot open a folder.
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

@@ -103,6 +103,10 @@ def evaluate(result: Result) -> str:
     return records(rows, headings)
 
 
+def convert(result: Result) -> str:
+    return f"Wrote {result['transitions']:,} transitions to {result['path']}"
+
+
 def export(result: Result) -> str:
     return f"Wrote {result['onnx']}"
 

@@ -54,7 +54,7 @@ def load(
     sources = find(data)
 
     budget = Budget()
-    logs = [checked(formats.read(source, budget)) for source in sources]
+    logs = list(map(checked, formats.read_all(sources, budget)))
     spaces.require_alike(logs)
     cut = episodes.cut_as_d4rl if as_d4rl else episodes.cut
     dataset = _assemble([cut(log, segment) for log in logs], names, bounds, discrete)

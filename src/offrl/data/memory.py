@@ -11,12 +11,18 @@ import numpy as np
 from offrl.errors import InputError
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+MAX_DEPTH = 16
 
 
 def machine_memory() -> int:
     physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     allowed = CONTAINER_LIMIT.read_text().strip() if CONTAINER_LIMIT.exists() else "max"
     return physical if allowed == "max" else min(physical, int(allowed))
+
+
+def check_depth(what: str, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(f"{what} is nested more than {MAX_DEPTH} levels deep. Store it flatter.")
 
 
 class Budget:

@@ -11,7 +11,7 @@ from typing import Any
 
 from offrl.errors import InputError
 
-SUFFIXES = (".h5", ".hdf5", ".hdf", ".npz")
+SUFFIXES = (".h5", ".hdf5", ".hdf", ".npz", ".json", ".parquet")
 MINARI_ID = re.compile(r"(?:\w[-\w]*/)*\w[-\w]*-v\d+")
 
 

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import json
 import logging
-import os
-import re
-import shutil
 import tempfile
 import time
 from collections.abc import Callable
@@ -17,15 +14,14 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from offrl.data import Dataset, load, write_minari
+from offrl.data.formats.minari_writer import prepare_folder
 from offrl.envs import EnvError, EnvSource, closing_quietly
 from offrl.envs.collector import Collector, Step
 from offrl.envs.make import make_vector_env
 from offrl.envs.spaces import check_fit, minari_space, spec_of
-from offrl.errors import InputError
 from offrl.policy import Policy
 from offrl.runs import load_policy
 from offrl.spec import Discrete, Observations, Spec
-from offrl.storage import make_folder
 from offrl.training.progress import show_progress
 from offrl.workflows.arguments import PathLike, check_counts
 
@@ -60,7 +56,7 @@ def collect(
     check_counts(1, steps=steps)
     check_counts(0, seed=seed)
     folder = Path(out).resolve()
-    _check_folder(folder, force)
+    prepare_folder(folder, force)
     actor = policy if isinstance(policy, Policy) else None if policy == "random" else load_policy(policy)
     with closing_quietly(make_vector_env(env, 1)) as vector:
         spaces = vector.single_observation_space, vector.single_action_space
@@ -75,22 +71,11 @@ def collect(
             if taken:
                 if (folder / "data").exists():  # A fragment must not replace a whole dataset.
                     folder = Path(tempfile.mkdtemp(prefix=f"{folder.name}-partial-", dir=folder.parent))
-                _write(_as_dataset(collector.spec, taken, steps), vector, folder)
+                _write(_as_dataset(collector.spec, taken, steps), vector, folder, force)
                 logger.warning(f"The steps so far are kept in {folder}.")
             raise
-        _write(_as_dataset(collector.spec, taken, steps), vector, folder)
+        _write(_as_dataset(collector.spec, taken, steps), vector, folder, force)
     return load(folder)
-
-
-def _check_folder(folder: Path, force: bool) -> None:
-    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
-        if not (folder / "data" / "metadata.json").exists():
-            raise InputError(f"{folder} exists, and is no Minari dataset. Choose another --out.")
-        if not force:
-            raise InputError(f"{folder} holds a dataset. Choose another --out, or replace it with --force.")
-    make_folder(folder.parent)
-    if not os.access(folder if folder.exists() else folder.parent, os.W_OK):
-        raise InputError(f"Cannot write {folder}. Choose another --out.")
 
 
 def _chooser(
@@ -148,9 +133,7 @@ def _as_dataset(spec: Spec, taken: list[Step], steps: int) -> Dataset:
     )
 
 
-def _write(dataset: Dataset, env: VectorEnv, folder: Path) -> None:
-    name = re.sub(r"[^\w-]+", "-", folder.name, flags=re.ASCII)
-    dataset_id = name if re.search(r".-v\d+$", name) else f"{name}-v0"
+def _write(dataset: Dataset, env: VectorEnv, folder: Path, force: bool) -> None:
     spaces = (
         json.dumps(minari_space(env.single_observation_space)),
         json.dumps(minari_space(env.single_action_space)),
@@ -158,12 +141,4 @@ def _write(dataset: Dataset, env: VectorEnv, folder: Path) -> None:
     env_spec = None
     with suppress(AttributeError, TypeError, ValueError):  # Not every environment can describe itself.
         env_spec = env.get_attr("spec")[0].to_json()  # type: ignore[attr-defined]
-    if not (folder / "data").exists():
-        write_minari(dataset, folder, dataset_id=dataset_id, spaces=spaces, env_spec=env_spec)
-        return
-    # The old dataset goes only once the new one is in its place.
-    scratch = Path(tempfile.mkdtemp(prefix="replacing-", dir=folder))
-    write_minari(dataset, scratch / "new", dataset_id=dataset_id, spaces=spaces, env_spec=env_spec)
-    (folder / "data").rename(scratch / "old")
-    (scratch / "new" / "data").rename(folder / "data")
-    shutil.rmtree(scratch)
+    write_minari(dataset, folder, spaces=spaces, env_spec=env_spec, force=force)

@@ -2,24 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import h5py
 
-from offrl.data.formats import d3rlpy, d4rl, flat, minari, npz
+from offrl.data.formats import d3rlpy, d4rl, flat, minari, npz, rllib
 from offrl.data.formats.hdf5 import Hdf5
-from offrl.data.log import Log
+from offrl.data.log import Log, count
 from offrl.data.memory import Budget
 from offrl.errors import InputError
+
+
+def read_all(sources: Sequence[Path | Mapping[str, Any]], budget: Budget) -> Iterator[Log]:
+    """A log for each source, but one for all of RLlib's files, as its episodes span them."""
+    shards = []
+    for source in sources:
+        if isinstance(source, Path) and is_rllib(source):
+            shards.append(source)
+        else:
+            yield read(source, budget)
+    if shards:
+        yield read_rllib(shards, budget)
+
+
+def is_rllib(path: Path) -> bool:
+    with _reporting_damage(path):
+        return path.is_file() and rllib.wrote(path)
+
+
+def read_rllib(paths: Sequence[Path], budget: Budget) -> Log:
+    fragments: list[rllib.Fragment] = []
+    for path in paths:
+        with _reporting_damage(path):
+            fragments += rllib.read(path, budget)
+    origin = f"{paths[0]} (with {count(len(paths) - 1, 'more file')})" if paths[1:] else str(paths[0])
+    with _reporting_damage(origin):
+        return rllib.join(origin, fragments)
 
 
 def read(source: Path | Mapping[str, Any], budget: Budget) -> Log:
     if not isinstance(source, Path):
         return flat.read("The data", source, source.__getitem__)
-    try:
+    with _reporting_damage(source):
         return minari.read(source, budget) if source.is_dir() else _read_file(source, budget)
+
+
+@contextmanager
+def _reporting_damage(source: Path | str) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (PermissionError, BlockingIOError) as error:

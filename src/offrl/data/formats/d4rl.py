@@ -2,10 +2,52 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from offrl.data.dataset import Dataset
 from offrl.data.formats import flat
 from offrl.data.formats.hdf5 import Hdf5
 from offrl.data.log import Log
+from offrl.errors import InputError
+from offrl.spec import Continuous, Discrete
+
+# D4RL keeps the action space in its environments. We store it in the group that its loader passes through.
+BOUNDS = "offrl_action_bounds"  # The low row, then the high row.
+CHOICES = "offrl_action_choices"  # How many there are, and the first.
 
 
 def read(file: Hdf5) -> Log:
-    return flat.read(file.origin, file.names(), file.nested)
+    log = flat.read(file.origin, file.names(), file.nested)
+    stated = file.group("metadata").names() if file.has_group("metadata") else []
+    if CHOICES in stated:
+        size, start = map(int, file.array(f"metadata/{CHOICES}"))
+        return replace(log, discrete=True, action_space=Discrete(size, start))
+    if BOUNDS in stated:
+        low, high = map(tuple, file.array(f"metadata/{BOUNDS}").reshape(2, log.actions[0].size).tolist())
+        return replace(log, discrete=False, action_space=Continuous(low, high))
+    return log
+
+
+def write(dataset: Dataset, path: Path) -> None:
+    part, action = dataset.spec.parts[0], dataset.spec.action
+    if part.route:
+        raise InputError(
+            f"A D4RL file holds one array of observations, but these have "
+            f"{dataset.spec.describe_observation()}. Use --format minari."
+        )
+    with h5py.File(path, "w") as file:
+        file["observations"] = dataset.observations[part.name]
+        file["next_observations"] = dataset.next_observations[part.name]
+        file["rewards"] = dataset.rewards
+        file["terminals"] = dataset.terminals
+        file["timeouts"] = dataset.ends & ~dataset.terminals
+        if isinstance(action, Discrete):
+            file["actions"] = dataset.actions + action.start
+            file[f"metadata/{CHOICES}"] = [action.size, action.start]
+        else:
+            file["actions"] = dataset.actions
+            file[f"metadata/{BOUNDS}"] = np.array([action.low, action.high], np.float32)

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from offrl.data.checks import as_numbers, require_numeric
-from offrl.data.memory import Budget
+from offrl.data.memory import Budget, check_depth
 from offrl.errors import InputError
 
 
@@ -24,6 +24,10 @@ class Hdf5:
     def names(self) -> list[str]:
         return list(self.node)
 
+    def has_group(self, name: str) -> bool:
+        is_own = isinstance(self.node.get(name, getlink=True), h5py.HardLink)
+        return is_own and isinstance(self.node[name], h5py.Group)
+
     def group(self, name: str) -> Hdf5:
         return replace(self, node=self._member(name))
 
@@ -33,12 +37,13 @@ class Hdf5:
     def scalar(self, name: str) -> float:
         return self._values(name).item()
 
-    def nested(self, name: str) -> Any:
+    def nested(self, name: str, depth: int = 0) -> Any:
         """An array, or a group as a dictionary of them."""
+        check_depth(self._what(name), depth)
         if not isinstance(self._member(name), h5py.Group):
             return self.array(name)
         group = self.group(name)
-        return {key: group.nested(key) for key in group.names()}
+        return {key: group.nested(key, depth + 1) for key in group.names()}
 
     def array_or_bytes(self, name: str) -> np.ndarray:
         """As `array`, but each row may also be a run of bytes of its own length."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
+import re
 from pathlib import Path
 
 import h5py
@@ -18,6 +18,7 @@ from offrl.data.formats.minari_spaces import Space
 from offrl.data.sources import MINARI_ID
 from offrl.errors import InputError
 from offrl.spec import Discrete, Route, Spec
+from offrl.storage import make_folder, replacing
 
 MINARI_VERSION = "0.5.3"  # Minari refuses versions newer than its own, so state the oldest that we support.
 
@@ -26,19 +27,23 @@ def write_minari(
     dataset: Dataset,
     folder: str | os.PathLike[str],
     *,
-    dataset_id: str,
+    dataset_id: str | None = None,
     spaces: tuple[str, str] | None = None,
     env_spec: str | None = None,
+    force: bool = False,
 ) -> None:
     """Write the transitions to `folder`, which appears whole or not at all. Images are stored raw.
 
     Args:
         dataset: The transitions. Rows that `load` dropped are not written.
         folder: A new or empty folder.
-        dataset_id: Minari's name for the dataset, such as "plant/march-v0".
+        dataset_id: Minari's name for the dataset, such as "plant/march-v0". By default, the folder's.
         spaces: The observation and action spaces in Minari's JSON. By default they come from the spec.
         env_spec: Gymnasium's JSON description of the environment.
+        force: Replace a Minari dataset that is in `folder`.
     """
+    target = Path(folder).resolve()
+    dataset_id = dataset_id or _id_of(target)
     if not MINARI_ID.fullmatch(dataset_id):
         raise InputError(f"'{dataset_id}' is not a Minari id. Give one like 'plant/march-v0'.")
     spaces = spaces or (
@@ -59,24 +64,31 @@ def write_minari(
         "action_space": spaces[1],
     } | ({} if env_spec is None else {"env_spec": env_spec})
 
-    target = Path(folder).resolve()
-    try:
-        if target.exists() and (target.is_file() or any(target.iterdir())):
-            raise InputError(f"{folder} already exists. Remove it, or choose another folder.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
-            data = Path(scratch, "dataset", "data")
-            data.mkdir(parents=True)
-            _write_episodes(data / "main_data.hdf5", dataset, observation_spaces, action_space)
-            metadata["dataset_size"] = round((data / "main_data.hdf5").stat().st_size / 1e6, 1)
-            (data / "metadata.json").write_text(json.dumps(metadata))
-            _sync(*data.iterdir(), data, data.parent)
-            data.parent.replace(target)
-        _sync(target.parent)
-    except OSError as error:
-        raise InputError(
-            f"{folder} cannot be written: {error}. Check its permissions and free space."
-        ) from error
+    prepare_folder(target, force)
+    exists = target.exists()  # Then whatever else it holds stays.
+    with replacing(target / "data" if exists else target) as new:
+        data = new if exists else new / "data"
+        data.mkdir(parents=True)
+        _write_episodes(data / "main_data.hdf5", dataset, observation_spaces, action_space)
+        metadata["dataset_size"] = round((data / "main_data.hdf5").stat().st_size / 1e6, 1)
+        (data / "metadata.json").write_text(json.dumps(metadata))
+
+
+def prepare_folder(folder: Path, force: bool) -> None:
+    """Refuse a folder that a dataset cannot go in, or may not."""
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        if not (folder / "data" / "metadata.json").exists():
+            raise InputError(f"{folder} already exists, and is no Minari dataset. Choose another --out.")
+        if not force:
+            raise InputError(f"{folder} holds a dataset. Choose another --out, or replace it with --force.")
+    make_folder(folder.parent)
+    if not os.access(folder if folder.exists() else folder.parent, os.W_OK):
+        raise InputError(f"Cannot write {folder}. Choose another --out.")
+
+
+def _id_of(folder: Path) -> str:
+    name = re.sub(r"[^\w-]+", "-", folder.name, flags=re.ASCII).lstrip("-") or "dataset"
+    return name if MINARI_ID.fullmatch(name) else f"{name}-v0"
 
 
 def _require_fit(spec: Spec, observation_spaces: dict[Route, Space], action_space: Space) -> None:
@@ -116,12 +128,3 @@ def _write_episodes(
                 seen = np.concatenate([dataset.observations[part.name][start:stop], final])
                 dtype = minari_spaces.dtype(observation_spaces[part.route])
                 episode[hdf5_name("observations", part.route)] = seen.astype(dtype, copy=False)
-
-
-def _sync(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

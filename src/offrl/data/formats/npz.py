@@ -16,7 +16,7 @@ from offrl.data.memory import Budget
 
 def read(path: Path, budget: Budget) -> Log:
     with zipfile.ZipFile(path) as archive:
-        _check_index(archive)
+        check_index(archive)
 
         def fetch(name: str) -> np.ndarray:
             what = f"{path}: '{name}'"
@@ -36,7 +36,7 @@ def read(path: Path, budget: Budget) -> Log:
         return flat.read(str(path), names, fetch)
 
 
-def _check_index(archive: zipfile.ZipFile) -> None:
+def check_index(archive: zipfile.ZipFile) -> None:
     """The index has no checksum, and damage there could hide an optional array such as the time-outs."""
     for entry in archive.infolist():
         archive.open(entry).close()  # Compares the name with its second copy.
