@@ -31,6 +31,7 @@ _HOMES = {
     "workflows.export": ["export"],
     "workflows.finetune": ["finetune"],
     "workflows.inspect": ["inspect"],
+    "workflows.predict": ["predict"],
     "workflows.results": ["Run", "Trial"],
     "workflows.train": ["train"],
 }
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from offrl.workflows.export import export as export
     from offrl.workflows.finetune import finetune as finetune
     from offrl.workflows.inspect import inspect as inspect
+    from offrl.workflows.predict import predict as predict
     from offrl.workflows.results import Run as Run
     from offrl.workflows.results import Trial as Trial
     from offrl.workflows.train import train as train

@@ -54,6 +54,12 @@ def agent(result: Result) -> str:
 
 
 def inspect(result: Result) -> str:
+    if "schema" in result:  # The listing is in comments, so that the whole is a schema file.
+        listing = records(
+            result["columns"], {key: key for key in ("name", "kind", "blank", "min", "max", "examples")}
+        )
+        return textwrap.indent(f"{result['rows']:,} rows\n{listing}", "# ") + f"\n\n{result['schema']}"
+
     def spread(name: str, middle: str) -> str:
         return ", ".join(f"{which} {value(result[f'{which}_{name}'])}" for which in ("min", middle, "max"))
 
@@ -105,6 +111,10 @@ def evaluate(result: Result) -> str:
 
 def convert(result: Result) -> str:
     return f"Wrote {result['transitions']:,} transitions to {result['path']}"
+
+
+def predict(result: Result) -> str:
+    return f"Wrote {result['path']}: {result['rows']:,} rows, {result['in_support']:,} of them in support"
 
 
 def export(result: Result) -> str:

@@ -20,12 +20,14 @@ class Block(NamedTuple):
 def blocks(dataset: Dataset) -> Iterator[Block]:
     """Each part of the observation, the action and the reward. An image counts as one column."""
     for part in dataset.spec.parts:
-        is_image = len(part.shape) > 1 and (part.dtype == "uint8" or len(part.shape) > 2)
-        names = [part.name] if is_image else part.names or _numbered(part.name, part.size)
-        yield Block("observation", names, dataset.observations[part.name].reshape(-1, len(names)))
+        values = dataset.observations[part.name]
+        values = values[:, -1] if dataset.spec.history else values
+        is_image = values.ndim > 2 and (part.dtype == "uint8" or values.ndim > 3)
+        names = [part.name] if is_image else part.names or _numbered(part.name, values[0].size)
+        yield Block("observation", names, values.reshape(-1, len(names)))
     space = dataset.spec.action
     if isinstance(space, Discrete):
-        yield Block("action", ["action"], dataset.actions[:, None] + space.start)
+        yield Block("action", [space.name or "action"], dataset.actions[:, None] + space.start)
     else:
         yield Block("action", space.names or _numbered("action", space.size), dataset.actions)
     yield Block("reward", ["reward"], dataset.rewards[:, None])

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from offrl.spec import Observations, Spec
+from offrl.spec import Discrete, Observations, Spec
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +53,9 @@ class Dataset:
 
         The observation after a terminal is left out, since most formats store only a placeholder.
         """
-        columns = [self.actions, self.rewards, self.terminals]
+        # Choices 1 to 3 count as those numbers, whether or not the format states that there is no 0.
+        start = max(self.spec.action.start, 0) if isinstance(self.spec.action, Discrete) else 0
+        columns = [self.actions + start, self.rewards, self.terminals]
         for part in self.spec.parts:
             columns += [self.observations[part.name], self.next_observations[part.name][~self.terminals]]
         digest = hashlib.sha256()

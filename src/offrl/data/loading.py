@@ -6,7 +6,6 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -15,55 +14,79 @@ import numpy as np
 from offrl.data import episodes, formats, quality, spaces
 from offrl.data.checks import checked
 from offrl.data.dataset import Dataset
-from offrl.data.log import count
+from offrl.data.log import Log, count
 from offrl.data.memory import Budget
-from offrl.data.sources import find
+from offrl.data.schema import FOR_ANY_FORMAT, Schema, SchemaSource, flag_of, settle
+from offrl.data.sources import Frame, are_tables, find
 from offrl.errors import InputError
-from offrl.spec import Discrete, Spec
+from offrl.spec import Continuous, Discrete, Spec
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
+Source = str | os.PathLike[str] | Mapping[str, Any] | Frame
 
 
-def load(
-    data: Source | Sequence[Source],
-    *,
-    obs: Sequence[str] | None = None,
-    action: Sequence[str] | spaces.Bounds | None = None,
-    discrete: bool | None = None,
-    segment: int | None = None,
-    as_d4rl: bool = False,
-) -> Dataset:
+def load(data: Source | Sequence[Source], *, schema: SchemaSource | None = None, **options: Any) -> Dataset:
     """Read logged steps.
 
     Args:
-        data: A file, folder, glob or Minari id, a mapping of arrays under D4RL's names, or a list of these.
-        obs: Names for the columns of a plain vector observation.
-        action: Names for the action columns, in order. A mapping gives each its `(low, high)` or None.
-            Bounds that are not given come from the file's action space, or else from the logged range.
-        discrete: Whether actions are choices. By default the file decides; where it does not say,
-            only a single column of integers is discrete.
-        segment: Cut episodes to at most this many rows. Each cut is a time-out.
-        as_d4rl: Give the same transitions as D4RL's `qlearning_dataset`, to reproduce papers.
+        data: A file, folder, glob or Minari id, a data frame, a mapping of arrays under D4RL's names, or a
+            list of these.
+        schema: A TOML file or a mapping that holds options. Keywords override it.
+        options: The command line's table flags, with underscores. A table needs `obs`, `action` and `reward`
+            or `cost`; docs/tables.md has the rest. These apply to every format:
+
+            obs: The columns of a table, or names for those of a plain vector observation.
+            action: The same for actions. A mapping gives each its `(low, high)` or None. Bounds that are not
+                given come from the file's action space, or else from the logged range.
+            discrete: Whether actions are choices. A table's are not, unless this says so. Other files
+                decide, and where they do not say, only a single column of integers is discrete.
+            segment: Cut episodes to at most this many rows. Each cut is a time-out.
+            action_scale: Multiply the logged actions by this.
+            as_d4rl: Give the same transitions as D4RL's `qlearning_dataset`, to reproduce papers.
 
     Raises:
         InputError: The data cannot be read, or cannot be trained on.
     """
-    names = None if obs is None else _names("--obs", obs)
-    bounds = None if action is None else _bounds(action)
-    segment = None if segment is None else _row_count(segment)
+    settled = settle(schema, options)
     sources = find(data)
+    try:
+        if are_tables(sources):
+            from offrl.data.tables.assembly import load_tables
+            from offrl.data.tables.files import own_schema
 
-    budget = Budget()
-    logs = list(map(checked, formats.read_all(sources, budget)))
-    spaces.require_alike(logs)
-    cut = episodes.cut_as_d4rl if as_d4rl else episodes.cut
-    dataset = _assemble([cut(log, segment) for log in logs], names, bounds, discrete)
+            settled = settle(own_schema(sources[0]), schema, options)
+            dataset = load_tables(sources, settled)
+        else:
+            dataset = _assemble(cut_logs(sources, settled), settled.obs, settled.action, settled.discrete)
+    except MemoryError as error:
+        raise InputError("The data does not fit in the free memory. Free some, or load less.") from error
 
     warnings = (*dataset.warnings, *quality.constant_columns(dataset), *quality.unused_actions(dataset))
-    options = {"obs": names, "action": bounds, "discrete": discrete, "segment": segment, "as_d4rl": as_d4rl}
     on_disk = all(isinstance(source, Path) for source in sources)
-    source = {"data": [str(path) for path in sources], **options} if on_disk else None
+    source = {"data": [str(path) for path in sources], **settled.to_json()} if on_disk else None
     return replace(dataset, warnings=warnings, source=source)
+
+
+def cut_logs(sources: Sequence[Any], schema: Schema) -> list[episodes.Cut]:
+    """Read and cut the formats that say for themselves what their arrays mean."""
+    if unused := [flag_of(option) for option in schema.to_json() if option not in FOR_ANY_FORMAT]:
+        raise InputError(f"Only tables take {', '.join(unused)}, and this data is not one. Leave that out.")
+    budget = Budget()
+    logs = [checked(_scaled(log, schema.action_scale)) for log in formats.read_all(sources, budget)]
+    spaces.require_alike(logs)
+    cut = episodes.cut_as_d4rl if schema.as_d4rl else episodes.cut
+    return [cut(log, schema.segment) for log in logs]
+
+
+def _scaled(log: Log, scale: float | None) -> Log:
+    """A stated action space is that of the logged numbers, so it is scaled with them."""
+    if scale is None:
+        return log
+    space = log.action_space
+    if isinstance(space, Continuous):
+        low, high = np.sort(scale * np.array([space.low, space.high]), axis=0).tolist()
+        space = replace(space, low=tuple(low), high=tuple(high))
+    with np.errstate(over="ignore"):  # `checked` reports these, with their place.
+        return replace(log, actions=log.actions.astype(np.float32) * np.float32(scale), action_space=space)
 
 
 def _assemble(
@@ -109,37 +132,3 @@ def _assemble(
 def _join(arrays: Iterable[np.ndarray]) -> np.ndarray:
     first, *rest = arrays
     return np.ascontiguousarray(np.concatenate([first, *rest]) if rest else first)
-
-
-def _names(flag: str, given: Iterable[str]) -> list[str]:
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str | set) else []
-    if not names or not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
-        raise InputError(f"{flag} got {given!r}. Give a list with a different name for each column.")
-    return names
-
-
-def _bounds(action: Sequence[str] | spaces.Bounds) -> spaces.Bounds:
-    given = action if isinstance(action, Mapping) else {}
-    return {name: _interval(name, given.get(name)) for name in _names("--action", action)}
-
-
-def _interval(name: str, pair: Sequence[float] | None) -> list[float] | None:
-    if pair is None:
-        return None
-    fault = InputError(
-        f"--action gives '{name}' the bounds {pair!r}. Give two finite numbers, low then high."
-    )
-    try:
-        low, high = np.asarray(pair, dtype=float).tolist()
-        ordered = -spaces.UNBOUNDED < low <= high < spaces.UNBOUNDED
-    except (TypeError, ValueError) as error:
-        raise fault from error
-    if not ordered:
-        raise fault
-    return [low, high]
-
-
-def _row_count(segment: object) -> int:
-    if not isinstance(segment, Integral) or not 1 <= int(segment) < 2**63:
-        raise InputError(f"--segment got {segment!r}. Give a whole number of rows, 1 or more.")
-    return int(segment)

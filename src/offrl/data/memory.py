@@ -41,3 +41,15 @@ class Budget:
                 f"{self.limit / 1e9:,.1f} GB, a third of this machine's memory. Load fewer episodes, or use "
                 "a larger machine."
             )
+
+    def take(self, what: str, size: int) -> None:
+        """For tables, whose size shows only as they are read."""
+        self.require_room(what, size)
+        self.used += size
+
+    def require_room(self, what: str, size: int) -> None:
+        if self.used + size > self.limit:
+            raise InputError(
+                f"{what} brings the data to over {self.limit / 1e9:,.1f} GB, which is the limit: a third of "
+                "this machine's memory. Load fewer rows or columns, or use a larger machine."
+            )

@@ -9,7 +9,7 @@ import numpy as np
 from offrl.data.columns import blocks
 from offrl.data.dataset import Dataset
 from offrl.data.log import Log, count
-from offrl.spec import Discrete
+from offrl.spec import MASK, Discrete
 
 WILD_FACTOR = 1000
 SAMPLED_CELLS = 200_000
@@ -17,22 +17,30 @@ LISTED = 8
 
 
 def wild_cells(log: Log) -> Iterator[str]:
-    """Cells far outside the bulk of their column, such as a sensor's error code."""
     for name, array in log.numbers():
-        if array.dtype == np.uint8:
-            continue
-        sample = np.sort(array[:: 1 + array.size // SAMPLED_CELLS].astype(np.float64), axis=0)
-        tail = min(len(sample) // 10 + 1, (len(sample) - 1) // 2)
-        low, middle, high = sample[tail], sample[(len(sample) - 1) // 2], sample[-1 - tail]
-        # The floor of 1 spares columns that are mostly zero, such as sparse rewards.
-        reach = WILD_FACTOR * np.maximum(np.maximum(high - low, np.abs(middle)), 1)
-        wild = (array < middle - reach) | (array > middle + reach)
-        if wild.any():
-            place, value = log.locate_cell(name, array, wild)
-            yield (
-                f"{place} is {value:g}, far outside the rest of its column ({count(wild.sum(), 'such cell')} "
-                "in all). Wild values distort scaling and training: correct them if they are faults."
-            )
+        if array.dtype != np.uint8 and (marked := wild(array)).any():
+            yield wild_warning(*log.locate_cell(name, array, marked), marked)
+
+
+def wild(array: np.ndarray) -> np.ndarray:
+    """Cells far outside the bulk of their column, such as a sensor's error code."""
+    sample = np.sort(array[:: 1 + array.size // SAMPLED_CELLS].astype(np.float64), axis=0)
+    if sample.ndim == 1 and not np.isnan(sample[0]):  # A table's column may have blanks.
+        sample = sample[~np.isnan(sample)]
+    tail = min(len(sample) // 10 + 1, (len(sample) - 1) // 2)
+    low, middle, high = sample[tail], sample[(len(sample) - 1) // 2], sample[-1 - tail]
+    # The floor of 1 spares columns that are mostly zero, such as sparse rewards.
+    reach = WILD_FACTOR * np.maximum(np.maximum(high - low, np.abs(middle)), 1)
+    far = (array < middle - reach) | (array > middle + reach)
+    # Nor is a column wild that rests at one value and often leaves it, such as a valve that is mostly shut.
+    return far & ((low < high) | (far.sum(axis=0) <= max(10, len(array) // 100))) if far.any() else far
+
+
+def wild_warning(place: str, value: np.generic, marked: np.ndarray) -> str:
+    return (
+        f"{place} is {value:g}, far outside the rest of its column ({count(marked.sum(), 'such cell')} "
+        "in all). Wild values distort scaling and training: correct them if they are faults."
+    )
 
 
 def constant_columns(dataset: Dataset) -> Iterator[str]:
@@ -50,9 +58,31 @@ def constant_columns(dataset: Dataset) -> Iterator[str]:
 def unused_actions(dataset: Dataset) -> Iterator[str]:
     space = dataset.spec.action
     if isinstance(space, Discrete):
-        unused = np.flatnonzero(np.bincount(dataset.actions, minlength=space.size) == 0) + space.start
+        unused = np.flatnonzero(np.bincount(dataset.actions, minlength=space.size) == 0)
         if len(unused):
-            yield f"These actions are never taken, so their worth is unknown: {_listed(unused.tolist())}."
+            names = [choice_name(space, index) for index in unused]
+            yield f"These actions are never taken, so their worth is unknown: {_listed(names)}."
+
+
+def miscalibration(dataset: Dataset, propensities: np.ndarray) -> str | None:
+    """With true probabilities, a choice's sum of 1 / p is close to the number of steps that allowed it."""
+    space = dataset.spec.action
+    assert isinstance(space, Discrete)
+    chances = dataset.observations[MASK].sum(axis=0) if space.masked else np.full(space.size, len(dataset))
+    weights = 1 / np.maximum(propensities, 1e-100)
+    implied = np.bincount(dataset.actions, weights, space.size)
+    noise = np.sqrt(np.bincount(dataset.actions, weights * (weights - 1), space.size))
+    excess = np.where(implied > 0, np.abs(implied - chances) - 4 * noise - 0.1 * chances, 0)
+    if excess[worst := int(excess.argmax())] <= 0:
+        return None
+    return (
+        f"it implies {implied[worst]:,.0f} chances to take {choice_name(space, worst)}, "
+        f"and there were {chances[worst]:,}"
+    )
+
+
+def choice_name(space: Discrete, index: int | np.integer) -> str:
+    return space.labels[index] if space.labels else str(index + space.start)
 
 
 def _listed(items: Sequence[object]) -> str:

@@ -5,21 +5,31 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
+from offrl.data.formats import is_rllib
 from offrl.errors import InputError
 
-SUFFIXES = (".h5", ".hdf5", ".hdf", ".npz", ".json", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json")
+SUFFIXES = (".h5", ".hdf5", ".hdf", ".npz", *TABLE_SUFFIXES)
+TEXT_SUFFIXES = (".txt", ".tab", ".dat")  # Tables if they have separators. In a folder they may be notes.
 MINARI_ID = re.compile(r"(?:\w[-\w]*/)*\w[-\w]*-v\d+")
 
 
-def find(data: Any) -> list[Path | Mapping[str, Any]]:
-    """Absolute paths in reading order, with a Minari dataset as its `data` folder. Arrays pass through."""
-    found: list[Path | Mapping[str, Any]] = []
+@runtime_checkable
+class Frame(Protocol):
+    """A data frame of pandas or polars, or an Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+def find(data: Any) -> list[Any]:
+    """Absolute paths in reading order, with a Minari dataset as its `data` folder. Others pass through."""
+    found: list[Path | Mapping[str, Any] | Frame] = []
     for item in data if isinstance(data, list | tuple) else [data]:
-        if isinstance(item, Mapping):
+        if isinstance(item, Mapping | Frame):
             found.append(item)
         elif isinstance(item, str | os.PathLike) and os.fspath(item):
             try:
@@ -28,11 +38,33 @@ def find(data: Any) -> list[Path | Mapping[str, Any]]:
                 raise InputError(f"{item} cannot be opened: {error}. Check the path.") from error
         else:
             raise InputError(
-                f"Cannot load {item!r:.60}. Give a path, a glob, a Minari id or a mapping of arrays."
+                f"Cannot load {item!r:.60}. Give a path, a glob, a Minari id, a data frame or a mapping of "
+                "arrays."
             )
     if not found:
         raise InputError("No data was given. Give a path, a glob, a Minari id or a mapping of arrays.")
     return found
+
+
+def are_tables(sources: Sequence[Any]) -> bool:
+    kinds = {_is_table(source): source if isinstance(source, Path) else "the data" for source in sources}
+    if len(kinds) > 1:
+        raise InputError(
+            f"{kinds[True]} is a table and {kinds[False]} is not. Load them apart, or name only the files "
+            "of one kind."
+        )
+    return True in kinds
+
+
+def _is_table(source: Any) -> bool:
+    if not isinstance(source, Path):
+        return isinstance(source, Frame)
+    if source.suffix.lower() in (".xls", ".xlsb", ".ods"):
+        raise InputError(f"{source} is a kind of workbook that is not read. Save it as .xlsx or .csv.")
+    if source.suffix.lower() in TEXT_SUFFIXES and source.is_file() and os.access(source, os.R_OK):
+        with source.open("rb") as stream:
+            return bool(re.search(rb"[,;\t|]", stream.read(2**16)))
+    return source.suffix.lower() in TABLE_SUFFIXES and not source.is_dir() and not is_rllib(source)
 
 
 def _expand(text: str) -> list[Path]:
@@ -54,13 +86,14 @@ def _contents(path: Path) -> list[Path]:
     for folder in (path / "data", path):
         if _is_minari(folder):
             return [folder]
-    files = [file for file in path.iterdir() if file.suffix.lower() in SUFFIXES and file.name[0] != "."]
+    files = [file for file in path.iterdir() if file.suffix.lower() in SUFFIXES and file.name[0] not in ".~"]
     if not files:
         raise InputError(
             f"{path} holds no {', '.join(SUFFIXES)} files, nor a Minari dataset's episodes beside their "
             "metadata.json. Name the dataset's own folder, or its files."
         )
-    return _in_order(files)
+    # Beside other logs, a .json file describes them.
+    return _in_order([file for file in files if file.suffix.lower() != ".json"] or files)
 
 
 def _is_minari(folder: Path) -> bool:

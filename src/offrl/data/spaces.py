@@ -94,7 +94,7 @@ def _require_name_each(flag: str, names: Sequence[str], columns: int, log: Log) 
     if len(names) != columns:
         raise InputError(
             f"{flag} gives {count(len(names), 'name')}, but {log.origin} has "
-            f"{count(columns, 'such column')}. Name each one, in order."
+            f"{count(columns, 'such column')}. Give a list that names each one, in order."
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from offrl.data.columns import Block, blocks
 from offrl.data.dataset import Dataset
+from offrl.data.diagnosis import diagnose
 from offrl.data.episodes import lengths
 from offrl.spec import Discrete
 
@@ -34,7 +35,7 @@ def summarise(dataset: Dataset) -> dict[str, Any]:
         "max_length": int(sizes.max()),
         "discrete": isinstance(dataset.spec.action, Discrete),
         "columns": [column for block in blocks(dataset) for column in _columns(block)],
-        "warnings": list(dataset.warnings),
+        "warnings": [*dataset.warnings, *diagnose(dataset)],
         "fingerprint": dataset.fingerprint,
     }
 

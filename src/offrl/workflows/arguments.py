@@ -7,10 +7,11 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from offrl.data.sources import Frame
 from offrl.errors import InputError
 
 PathLike = str | os.PathLike[str]
-Logs = PathLike | Sequence[PathLike] | Mapping[str, Any]
+Logs = PathLike | Sequence[PathLike] | Mapping[str, Any] | Frame
 """Anything that `offrl.load` reads."""
 
 LARGEST_COUNT = 2**31 - 2**20  # The device counts in 32 bits.

@@ -5,9 +5,25 @@ from __future__ import annotations
 from typing import Any
 
 from offrl.data import Dataset, load, summarise
+from offrl.data.schema import SchemaSource, settle
+from offrl.data.sources import are_tables, find
 from offrl.workflows.arguments import Logs
 
 
-def inspect(data: Dataset | Logs) -> dict[str, Any]:
-    """Account for every row of the logs, with their returns, each column's range and any warnings."""
-    return summarise(data if isinstance(data, Dataset) else load(data))
+def inspect(data: Dataset | Logs, *, schema: SchemaSource | None = None, **options: Any) -> dict[str, Any]:
+    """Account for every row of the logs, with their returns, each column's range and any warnings.
+
+    The options are those of `offrl.load`. For a table whose columns have no roles yet, the result has only
+    `rows`, `columns`, `warnings` and `schema`, which is the text of a drafted TOML file.
+    """
+    if isinstance(data, Dataset):
+        return summarise(data)
+    sources = find(data)
+    if are_tables(sources):
+        from offrl.data.tables.draft import draft
+        from offrl.data.tables.files import own_schema
+
+        given = settle(own_schema(sources[0]), schema, options)
+        if not (given.obs or given.action or given.reward or given.cost):
+            return draft(sources[0], given)
+    return summarise(load(sources, schema=schema, **options))

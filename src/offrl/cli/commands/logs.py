@@ -15,7 +15,7 @@ from offrl.cli.table_flags import TableFlags, with_table_flags
 logger = logging.getLogger(__name__)
 
 
-@example("inspect logs.hdf5")
+@example("inspect plant.csv > plant.toml", "inspect plant.csv --schema plant.toml", "inspect logs.hdf5")
 @with_table_flags
 def inspect(
     data: flags.Data,
@@ -23,11 +23,31 @@ def inspect(
     table: TableFlags,
     as_json: flags.Json = False,
 ) -> None:
-    """Show what logs hold, and what would spoil learning from them."""
+    """Show what logs hold, and what would spoil learning from them.
+
+    For a table with no roles given, list its columns and draft a schema.
+    """
     with reporting(as_json, render.inspect) as result:
-        result |= offrl.inspect(offrl.load(data, **table()))
+        result |= offrl.inspect(data, **table())
         for warning in result["warnings"]:
             logger.warning(warning)
+
+
+@example("predict runs/plant today.csv --out shadow.csv")
+@with_table_flags
+def predict(
+    policy: flags.PolicyPath,
+    data: flags.Data,
+    *,
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The file to write.")],
+    table: TableFlags,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Write what a policy would have done at each row, beside what was done."""
+    with reporting(as_json, render.predict) as result:
+        rows = offrl.predict(policy, data, out=out, force=force, **table())
+        result |= {"rows": len(rows), "in_support": int(rows["in_support"].sum()), "path": out}
 
 
 @example("collect Pendulum-v1 --policy random --steps 10000 --out pendulum-v0")

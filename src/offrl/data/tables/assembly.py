@@ -1,0 +1,216 @@
+"""From tables to one `Dataset`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from offrl.data import quality
+from offrl.data.dataset import Dataset
+from offrl.data.log import count
+from offrl.data.memory import Budget
+from offrl.data.schema import Schema
+from offrl.data.tables import roles, series, steps, vocabularies
+from offrl.data.tables.steps import Steps
+from offrl.data.tables.table import Table, read
+from offrl.errors import InputError
+from offrl.spec import MASK, Category, Continuous, Discrete, Observations, Part, Spec
+
+Vocabularies = Mapping[str, list[str]]
+
+
+def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
+    roles.require_complete(schema, str(sources[0]) if hasattr(sources[0], "suffix") else "The data frame")
+    roles.require_consistent(schema)
+    budget, tables = Budget(), []
+    for source in sources:
+        tables.append(read(source, schema, budget))
+        schema = tables[0].schema  # The first table settles what the globs mean.
+    names, actions = schema.obs or [], list(schema.action or ())
+    rows = sum(map(len, tables))
+    budget.take(f"--history {schema.history}", 4 * rows * (len(names) + 1) * schema.history)
+    if schema.discrete and len(actions) > 1:
+        raise InputError(f"--action names {len(actions)} columns, but a discrete action is one. Name one.")
+
+    cuts = [steps.cut(series.ordered(table)) for table in tables]
+    dropped = dict(sum((Counter(cut.dropped) for cut in cuts), Counter()))
+    if not any(len(cut.ends) for cut in cuts):
+        reasons = ", ".join(f"{reason}: {number:,}" for reason, number in dropped.items())
+        raise InputError(
+            f"{tables[0].origin}: none of the {count(rows, 'row')} gives a transition ({reasons}). Check the "
+            "flags that end episodes, or give --one-step if each row is a decision of its own."
+        )
+
+    labels = {name: vocabularies.of_category(tables, name) for name in schema.categorical or ()}
+    part = observation_part(schema, labels)
+    observations, following = _observations(cuts, part, labels)
+    space: Continuous | Discrete
+    if schema.discrete:
+        choices = vocabularies.of_action(tables, actions[0])
+        space = vocabularies.action_space(actions[0], choices, bool(schema.mask))
+        taken = np.concatenate([_choices(cut, actions[0], choices) for cut in cuts]).astype(np.int64)
+        labels |= {actions[0]: choices}
+    else:
+        taken = np.concatenate([_amounts(cut) for cut in cuts])
+        logged = zip(taken.min(axis=0).tolist(), taken.max(axis=0).tolist(), strict=True)
+        bounds = [given or pair for given, pair in zip((schema.action or {}).values(), logged, strict=True)]
+        space = Continuous(tuple(b[0] for b in bounds), tuple(b[1] for b in bounds), tuple(actions))
+
+    sign, reward = (1, schema.reward) if schema.reward else (-1, schema.cost or "")
+    dataset = Dataset(
+        spec=Spec((part,), space, schema.history),
+        observations=observations,
+        actions=taken,
+        rewards=sign * np.concatenate([c.table.numbers[reward][c.rewarded] for c in cuts], dtype=np.float32),
+        next_observations=following,
+        terminals=np.concatenate([cut.terminals for cut in cuts]),
+        ends=np.concatenate([cut.ends for cut in cuts]),
+        returns=sign * np.concatenate([cut.rewards_by_episode for cut in cuts]),
+        rows=rows,
+        dropped=dropped,
+        warnings=(*_doubts(schema, tables), *(each for table in tables for each in table.warnings)),
+        schema=replace(schema, labels=labels or None, ranges=_ranges(cuts, labels) or None).to_json(),
+        start_times=np.concatenate([c.start_times for c in cuts if c.start_times is not None])
+        if schema.time
+        else None,
+    )
+    return _with_propensities(dataset, cuts, schema.propensity) if schema.propensity else dataset
+
+
+def observation_part(schema: Schema, labels: Vocabularies) -> Part:
+    names = schema.obs or []
+    listed = [(column, tuple(labels[name])) for column, name in enumerate(names) if name in labels]
+    placed = [
+        (step * len(names) + column, each) for step in range(schema.history or 1) for column, each in listed
+    ]
+    return Part(
+        route=(),
+        shape=(schema.history, len(names)) if schema.history else (len(names),),
+        categories=tuple(Category(column, 0, len(each)) for column, each in placed),
+        names=tuple(names),
+        vocabularies=tuple(each for _, each in placed),
+    )
+
+
+def allowed(table: Table) -> np.ndarray:
+    """bool [rows, choices]. Where a mask is blank, as in a final observation, the choice is allowed."""
+    for name in table.schema.mask or ():
+        values = table.numbers[name]
+        table.refuse(
+            name, (np.abs(values) > 0) & (values != 1), "but a mask is 0 or 1, or true or false. Correct it."
+        )
+    return np.stack([table.numbers[name] != 0 for name in table.schema.mask or ()], axis=1)
+
+
+def _observations(
+    cuts: Sequence[Steps], part: Part, labels: Vocabularies
+) -> tuple[Observations, Observations]:
+    total = sum(len(cut.ends) for cut in cuts)
+    now, then = (np.empty((total, cuts[0].observed.shape[1], len(part.names)), np.float32) for _ in range(2))
+    done = 0
+    for cut in cuts:
+        table, span = cut.table, slice(done, done := done + len(cut.ends))
+        columns = [
+            vocabularies.indices(table, name, labels[name]) if name in labels else table.numbers[name]
+            for name in part.names
+        ]
+        values = np.stack(columns, axis=1, dtype=np.float32)
+        values.take(cut.observed, axis=0, out=now[span], mode="clip")  # The default mode makes a copy.
+        then[span, :-1] = now[span, 1:]
+        values.take(cut.following, axis=0, out=then[span, -1], mode="clip")
+    current, following = ({part.name: each.reshape(total, *part.shape)} for each in (now, then))
+    if cuts[0].table.schema.mask:
+        masks = [(allowed(cut.table), cut) for cut in cuts]
+        current[MASK] = np.concatenate([mask[cut.observed[:, -1]] for mask, cut in masks])
+        following[MASK] = np.concatenate([mask[cut.following] for mask, cut in masks])
+        following[MASK][~following[MASK].any(axis=1)] = True  # An end state may allow nothing.
+    return current, following
+
+
+def _among(table: Table, rows: np.ndarray) -> np.ndarray:
+    marked = np.zeros(len(table), bool)
+    marked[rows] = True
+    return marked
+
+
+def _choices(cut: Steps, name: str, labels: list[str]) -> np.ndarray:
+    table = cut.table
+    chosen = vocabularies.indices(table, name, labels)[cut.acted]
+    if table.schema.mask:
+        forbidden = ~allowed(table)[cut.observed[:, -1], chosen]
+        pairs = ", ".join(
+            f"{label}: {mask}" for label, mask in list(zip(labels, table.schema.mask, strict=True))[:8]
+        )
+        table.refuse(
+            name,
+            _among(table, cut.acted[forbidden]),
+            f"which its mask forbids. Check the order of --mask ({pairs}).",
+        )
+    return chosen
+
+
+def _amounts(cut: Steps) -> np.ndarray:
+    table, columns = cut.table, []
+    for name, bounds in (table.schema.action or {}).items():
+        with np.errstate(over="ignore"):
+            values = table.numbers[name].astype(np.float32) * np.float32(table.schema.action_scale or 1)
+        table.refuse(name, np.isinf(values), "too large for float32 with this --action-scale. Lower it.")
+        if bounds:
+            outside = (values < np.float32(bounds[0])) | (values > np.float32(bounds[1]))
+            table.refuse(
+                name,
+                outside & _among(table, cut.acted),
+                f"outside the bounds {name}={bounds[0]:g}:{bounds[1]:g}. Widen them, or correct the value.",
+            )
+        columns.append(values[cut.acted])
+    return np.stack(columns, axis=1)
+
+
+def _ranges(cuts: Sequence[Steps], labels: Vocabularies) -> dict[str, list[float] | None]:
+    """What was logged of each observed amount, by which `predict` tells new ground from known."""
+    ranges: dict[str, list[float] | None] = {}
+    for name in cuts[0].table.schema.obs or ():
+        if name not in labels:
+            seen = np.concatenate(
+                [cut.table.numbers[name][cut.observed[:, -1]] for cut in cuts], dtype=np.float32
+            )
+            ranges[name] = np.clip([float(seen.min()), float(seen.max())], -9e37, 9e37).tolist()
+    return ranges
+
+
+def _doubts(schema: Schema, tables: Sequence[Table]) -> Iterator[str]:
+    if not (schema.terminal or schema.timeout or schema.time_limit or schema.one_step):
+        yield (
+            "No column flags the ends, so every episode's end counts as a time-out. If the task itself can "
+            "end, give --terminal or --time-limit."
+        )
+    marks_ends = schema.episode or schema.terminal or schema.timeout or schema.one_step
+    if not (marks_ends or schema.segment or schema.max_gap or len(tables) > 1):
+        yield (
+            f"{tables[0].origin} is read as one episode. If it holds several, give --episode, --max-gap or "
+            "--segment."
+        )
+    for table in tables:
+        for name in dict.fromkeys(roles.named_columns(schema, ["obs", "action", "reward", "cost"])):
+            if name not in table.labels and (wild := quality.wild(table.numbers[name])).any():
+                yield quality.wild_warning(
+                    table.place(wild.argmax(), name), table.numbers[name][wild][0], wild
+                )
+
+
+def _with_propensities(dataset: Dataset, cuts: Sequence[Steps], name: str) -> Dataset:
+    for cut in cuts:
+        values = cut.table.numbers[name]
+        wrong = ~((values > 0) & (values <= 1)) & _among(cut.table, cut.acted)
+        cut.table.refuse(
+            name, wrong, "but the probability of a logged action is above 0 and at most 1. Correct it."
+        )
+    propensities = np.concatenate([cut.table.numbers[name][cut.acted] for cut in cuts])
+    if doubt := quality.miscalibration(dataset, propensities):
+        warning = f"'{name}' does not match how often the actions were taken, and is not used: {doubt}."
+        return replace(dataset, warnings=(*dataset.warnings, warning))
+    return replace(dataset, propensities=propensities)

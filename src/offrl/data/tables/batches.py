@@ -1,0 +1,49 @@
+"""What every kind of table is opened as."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from offrl.data.tables.names import Header
+
+BATCH_ROWS = 20_000
+HEADER_ROWS = 100  # The header must be among the first so many.
+
+
+class Batch(NamedTuple):
+    lines: np.ndarray  # Where the user will find each row.
+    columns: Sequence[pa.Array]  # One for each name of the header.
+
+
+class Opened(NamedTuple):
+    origin: str
+    unit: str  # What `Batch.lines` count: "line" or "row".
+    header: Header
+    batches: Generator[Batch, None, None]
+    has_layout: bool = False  # Laid out by people, so it may have empty rows, units and totals.
+    commas_separate: bool = False  # Then 1.234 has a decimal point.
+
+
+def column_of(cells: Sequence[Any]) -> pa.Array:
+    """Python values as a column of one type, which is text where they are mixed."""
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds <= {int, float} or kinds in ({str}, {bool}, {datetime}):
+        try:
+            return pa.array(cells)
+        except (pa.ArrowInvalid, OverflowError):  # An integer too large for its neighbours' type.
+            pass
+    return pa.array(map(_as_text, cells), pa.string())
+
+
+def _as_text(cell: Any) -> str | None:
+    if isinstance(cell, float) and np.isfinite(cell):
+        # With no decimal mark, so that it reads the same whichever the text around it uses.
+        sign, digits, exponent = Decimal(repr(float(cell))).as_tuple()
+        return str(int(cell)) if cell.is_integer() else f"{'-' * sign}{''.join(map(str, digits))}e{exponent}"
+    return None if cell is None else str(cell)

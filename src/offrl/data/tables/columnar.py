@@ -1,0 +1,85 @@
+"""Parquet files and data frames. Structs and lists become the columns `state.temp` and `obs[0]`."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from offrl.data.memory import Budget
+from offrl.data.tables.batches import BATCH_ROWS, Batch, Opened, column_of
+from offrl.data.tables.names import Header
+from offrl.errors import InputError
+
+MAX_MEMBERS = 16_384
+
+
+def open_parquet(path: Path, budget: Budget) -> Opened:
+    file = pq.ParquetFile(path, page_checksum_verification=True)
+    about = file.metadata
+    unpacked = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+    budget.require_room(str(path), max(unpacked, 4 * about.num_rows * about.num_columns))
+    return _opened(str(path), 1, file.iter_batches(5 * BATCH_ROWS, use_threads=False))
+
+
+def open_frame(frame: Any) -> Opened:
+    """A pandas frame, with its index if that is named, or anything else that Arrow takes as a table."""
+    if isinstance(frame, pd.DataFrame):
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        columns = [*((name, frame.index.get_level_values(name)) for name in levels), *frame.items()]
+        frame = pa.table([_from_pandas(cells) for _, cells in columns], [str(name) for name, _ in columns])
+    return _opened("The data frame", 0, pa.table(frame).to_batches(5 * BATCH_ROWS))
+
+
+def _from_pandas(cells: pd.Series | pd.Index) -> pa.Array:
+    try:
+        return pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        return column_of([None if blank else cell for cell, blank in zip(cells, cells.isna(), strict=True)])
+
+
+def _opened(origin: str, first_row: int, stored: Iterable[pa.RecordBatch]) -> Opened:
+    flat = (
+        [leaf for pair in zip(batch.schema.names, batch.columns, strict=True) for leaf in _flattened(*pair)]
+        for batch in stored
+        if len(batch)
+    )
+    if not (first := next(flat, None)):
+        raise InputError(f"{origin} has no rows. Log at least one step.")
+    names = [name for name, _ in first]
+
+    def batches(row: int) -> Generator[Batch, None, None]:
+        for leaves in chain([first], flat):
+            size = len(leaves[0][1])
+            columns = [cells for _, cells in leaves]
+            if [name for name, _ in leaves] != names:  # Lists changed their length: such cells are blank.
+                columns = [dict(leaves).get(name, pa.nulls(size)) for name in names]
+            yield Batch(row + np.arange(size), columns)
+            row += size
+
+    return Opened(origin, "row", Header(names), batches(first_row))
+
+
+def _flattened(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        yield from _flattened(name, cells.dictionary_decode())
+    elif pa.types.is_struct(kind) and kind.num_fields:
+        for member, values in zip(kind, cells.flatten(), strict=True):
+            yield from _flattened(f"{name}.{member.name}", values)
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        sizes = pc.unique(pc.list_value_length(cells)).drop_null().to_pylist()
+        if len(sizes) != 1 or not 0 < sizes[0] <= MAX_MEMBERS:
+            yield name, cells
+            return
+        for index in range(sizes[0]):
+            yield from _flattened(f"{name}[{index}]", pc.list_element(cells, index))
+    else:
+        yield name, cells

@@ -1,0 +1,58 @@
+"""Columns of labels: categories, discrete actions and episode ids."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from offrl.data.tables.names import tidy
+
+_NUMBER = re.compile(r"[-+]?(\d{1,30}([.,]\d{0,30})?|[.,]\d{1,30})(e[-+]?\d{1,2})?", re.ASCII)
+
+
+class Labels(NamedTuple):
+    codes: np.ndarray  # For each row, its place in `spellings`, or -1 if it is blank.
+    spellings: list[str]  # In order of first appearance.
+
+    @staticmethod
+    def of(cells: pa.ChunkedArray) -> Labels:
+        encoded = cells.combine_chunks().dictionary_encode()
+        places: dict[str, int] = {}
+        merged = [places.setdefault(tidy(text), len(places)) for text in encoded.dictionary.to_pylist()]
+        return Labels(
+            np.array([*merged, -1], np.int32)[encoded.indices.fill_null(-1).to_numpy()], list(places)
+        )
+
+    def indices(self, vocabulary: Sequence[str]) -> np.ndarray:
+        """For each row its place in the vocabulary, -1 if it is blank, or -2 if it is not there."""
+        exact = {label: place for place, label in enumerate(vocabulary)}
+        alike = {meaning(label): place for label, place in exact.items()}
+        places = [exact.get(each, alike.get(meaning(each), -2)) for each in self.spellings]
+        return np.array([*places, -1], np.int32)[self.codes]
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_nan(cells), None, cells)
+    return cells.cast(pa.string())
+
+
+def meaning(label: str) -> Decimal | str:
+    """What is left of a label without its letter case, a full stop after it, or a number's way of writing."""
+    plain = unicodedata.normalize("NFKC", label).casefold().replace("\N{MINUS SIGN}", "-")
+    return Decimal(plain.replace(",", ".")) if _NUMBER.fullmatch(plain) else plain.removesuffix(".")
+
+
+def sort_key(label: str) -> tuple[Any, ...]:
+    """Numbers by value, then text with run-2 before run-10."""
+    key = meaning(label)
+    return (
+        (1, re.sub(r"\d+", lambda n: n[0].zfill(20), key), label) if isinstance(key, str) else (0, key, label)
+    )

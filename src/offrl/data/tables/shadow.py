@@ -1,0 +1,156 @@
+"""Every row of some logs as a policy would see it, whether or not it makes a transition."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from offrl.data import spaces
+from offrl.data.loading import cut_logs
+from offrl.data.memory import Budget
+from offrl.data.schema import Schema
+from offrl.data.tables import assembly, roles, series, steps
+from offrl.data.tables.table import Table, read
+from offrl.errors import InputError
+from offrl.spec import MASK, Discrete, Observations, Part, Spec
+
+
+class Shadow(NamedTuple):
+    logged: pd.DataFrame  # The episode, the time and the actions of each row, in the file's order.
+    complete: np.ndarray  # The rows that hold a whole observation.
+    in_support: np.ndarray | None  # None where the ranges of the training logs are not known.
+    observe: Callable[[np.ndarray], Observations]  # Some complete rows, with their history.
+    warnings: Sequence[str]
+
+
+def action_names(spec: Spec) -> list[str]:
+    space = spec.action
+    if isinstance(space, Discrete):
+        return [space.name or "action"]
+    return list(space.names) or [f"action[{i}]" if space.size > 1 else "action" for i in range(space.size)]
+
+
+def of_tables(sources: Sequence[Any], schema: Schema, spec: Spec) -> Iterator[Shadow]:
+    if len(spec.parts) > 1 or not (names := schema.obs or list(spec.parts[0].names)):
+        raise InputError(
+            "The policy does not know a table's columns. It must observe one vector, named by --obs."
+        )
+    schema = replace(
+        schema,
+        obs=names,
+        action=schema.action or dict.fromkeys(action_names(spec)),
+        discrete=isinstance(spec.action, Discrete),
+        reward=None,
+        cost=None,
+        propensity=None,
+    )
+    roles.require_consistent(schema)
+    budget = Budget()
+    for number, source in enumerate(sources):
+        table = read(source, schema, budget, optional=("action", "terminal", "timeout"))
+        yield _of_table(table, spec, number)
+
+
+def _of_table(table: Table, spec: Spec, number: int) -> Shadow:
+    schema, part = table.schema, spec.parts[0]
+    names = _in_policy_order(table, part, spec.history)
+    if spec.masked and len(schema.mask or ()) != spec.action.size:
+        raise InputError(f"The policy needs a mask for each of its {spec.action.size} actions. Give --mask.")
+    masks = assembly.allowed(table) if spec.masked else None
+
+    labels = {
+        category.column: each for category, each in zip(part.categories, part.vocabularies, strict=False)
+    }
+    values = np.stack(
+        [_column(table, name, labels.get(i)) for i, name in enumerate(names)], 1, dtype=np.float32
+    )
+    complete = ~np.isnan(values.max(axis=1))
+    ordered = series.ordered(table)
+    windows = np.zeros((len(table), spec.history or 1), np.int32)
+    windows[ordered.rows] = ordered.rows[
+        steps.windows(steps.episode_starts(ordered, ~complete[ordered.rows]), spec.history)
+    ]
+    windows[ordered.repeats[0]] = windows[ordered.repeats[1]]
+    if masks is not None:
+        complete &= masks.any(axis=1) & ~series.any_blank(table, schema.mask or ())
+
+    def observe(rows: np.ndarray) -> Observations:
+        observations = {part.name: values[windows[rows]].reshape(len(rows), *part.shape)}
+        return observations if masks is None else observations | {MASK: masks[rows]}
+
+    in_support = None
+    if schema.ranges or schema.labels:
+        spans = [(schema.ranges or {}).get(name) or [-np.inf, np.inf] for name in part.names or names]
+        low, high = np.array(spans, np.float32).T
+        in_support = ((low <= values) & (values <= high)).all(axis=1)[windows].all(axis=1) & complete
+    return Shadow(_logged(table, number), complete, in_support, observe, table.warnings)
+
+
+def _in_policy_order(table: Table, part: Part, history: int) -> list[str]:
+    """The policy's own names keep its order. Other names stand for them by position."""
+    names = table.schema.obs or []
+    if len(names) * (history or 1) != part.size:
+        raise InputError(
+            f"--obs gives {len(names)} columns, and the policy observes {part.size // (history or 1)}. "
+            "Give one for each, or leave it out."
+        )
+    return list(part.names) if set(names) == set(part.names) else names
+
+
+def _column(table: Table, name: str, labels: Sequence[str] | None) -> np.ndarray:
+    if name not in (table.labels if labels else table.numbers):
+        raise InputError(
+            f"The policy reads '{name}' as {'labels' if labels else 'numbers'}. Correct --categorical."
+        )
+    if not labels:
+        return table.numbers[name]
+    places = table.labels[name].indices(labels)
+    if (places == -2).any():
+        table.warnings.append(
+            f"{table.place((places == -2).argmax(), name)} holds a label that the policy never saw."
+        )
+    return np.where(places < 0, np.nan, places)
+
+
+def _logged(table: Table, number: int) -> pd.DataFrame:
+    def cells(name: str) -> Any:
+        if name in table.labels:
+            return pd.Categorical.from_codes(*table.labels[name])
+        return table.numbers[name].astype(np.float32) * np.float32(table.schema.action_scale or 1)
+
+    schema = table.schema
+    columns = [pd.Series(cells(schema.episode) if schema.episode else np.full(len(table), number))]
+    columns += [pd.Series(table.lines) if table.times is None else table.times.to_pandas()]
+    columns += [pd.Series(cells(name)) for name in schema.action or ()]
+    names = [schema.episode or "episode", schema.time or table.unit, *(schema.action or ())]
+    return pd.concat(columns, axis=1).set_axis(names, axis=1)
+
+
+def of_arrays(sources: Sequence[Any], schema: Schema, spec: Spec) -> Iterator[Shadow]:
+    episodes = 0
+    for cut in cut_logs(sources, schema):
+        log, names = cut.log, action_names(spec)
+        shapes = [(part.route, part.shape) for part in spaces.observation_parts([log], None)]
+        if (
+            shapes != [(part.route, part.shape) for part in spec.parts]
+            or spec.masked
+            or log.actions.shape[1] != len(names)
+        ):
+            raise InputError(
+                f"{log.origin} does not suit the policy, which takes {spec.describe_observation()}"
+                f"{' and a mask' * spec.masked}, and gives {', '.join(names)}. Give logs of its own task."
+            )
+        episode = episodes + cut.ends.cumsum() - cut.ends
+        episodes += int(cut.ends.sum())
+        logged = pd.DataFrame(
+            {"episode": episode, "row": np.arange(len(log)), **dict(zip(names, log.actions.T, strict=True))}
+        )
+
+        def observe(rows: np.ndarray, arrays: Any = log.observations) -> Observations:
+            return {part.name: arrays[part.route][rows] for part in spec.parts}
+
+        yield Shadow(logged, np.ones(len(log), bool), None, observe, log.warnings)

@@ -1,0 +1,256 @@
+"""The columns of one table that a schema names, as numbers or labels, in the file's own order."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from offrl.data.memory import Budget
+from offrl.data.schema import Schema
+from offrl.data.tables import files, numbers
+from offrl.data.tables.batches import Batch, Opened
+from offrl.data.tables.formulas import Formula
+from offrl.data.tables.labels import Labels, as_text
+from offrl.data.tables.roles import Roles, derived_from, expanded, named_columns
+from offrl.errors import InputError
+
+BYTES_PER_ROW = 32  # For the indices that order and cut the rows.
+
+
+@dataclass
+class Table:
+    origin: str
+    unit: str
+    lines: np.ndarray
+    schema: Schema  # With its globs expanded.
+    numbers: dict[str, np.ndarray] = field(default_factory=dict)  # NaN where a value is missing.
+    labels: dict[str, Labels] = field(default_factory=dict)
+    times: pa.ChunkedArray | None = None  # As they were written.
+    decimal: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def place(self, row: int | np.integer, name: str) -> str:
+        return f"{self.origin}, {self.unit} {self.lines[row]}, column '{name}'"
+
+    def blank(self, name: str) -> np.ndarray:
+        return self.labels[name].codes < 0 if name in self.labels else np.isnan(self.numbers[name])
+
+    def refuse(self, name: str, wrong: np.ndarray, reason: str) -> None:
+        """Stop at the first marked cell of a column, if there is one."""
+        if wrong.any():
+            row = wrong.argmax()
+            if name in self.labels:
+                shown = repr(self.labels[name].spellings[self.labels[name].codes[row]][:60])
+            else:
+                shown = f"{self.numbers[name][row]:g}"
+            raise InputError(f"{self.place(row, name)} is {shown}, {reason}")
+
+
+def read(source: Any, schema: Schema, budget: Budget, optional: Collection[str] = ()) -> Table:
+    """Read a file or a data frame. The `optional` options are dropped if their columns are absent."""
+    formulas = {name: Formula(name, text) for name, text in (schema.derive or {}).items()}
+    wanted = derived_from(named_columns(schema.without(*optional)), formulas)
+    with files.opened(source, schema, wanted, budget) as opened:
+        schema = expanded(schema, opened, formulas, optional)
+        roles = Roles.of(schema, formulas)
+        table = _Gatherer(opened, schema, roles, budget).gather()
+    if opened.has_layout:
+        _refuse_totals(table)
+    for name, formula in roles.formulas.items():
+        _derive(table, name, formula, roles)
+    for name, values in table.numbers.items():
+        too_large = np.abs(values) > np.finfo(np.float32).max
+        table.refuse(
+            name, too_large, "which is infinite, or too large for float32. Correct it, or give it to --na."
+        )
+    return table
+
+
+class _Gatherer:
+    """Converts batch by batch, so that the text of a large file is never held at once."""
+
+    def __init__(self, opened: Opened, schema: Schema, roles: Roles, budget: Budget) -> None:
+        self.opened, self.schema, self.roles, self.budget = opened, schema, roles, budget
+        self.positions = {name: opened.header.position(opened.origin, name) for name in roles.stored}
+        self.numeric = [name for name in roles.stored if name in roles.numeric]
+        self.decimal = schema.decimal
+        self.warnings: list[str] = []
+        self.converted: dict[str, list[np.ndarray]] = {name: [] for name in self.numeric}
+
+    def gather(self) -> Table:
+        lines: list[np.ndarray] = []
+        waiting: list[Batch] = []  # Numbers wait until some cell shows what the decimal mark is.
+        texts: dict[str, list[pa.Array]] = {
+            name: [] for name in self.roles.stored if name in self.roles.textual
+        }
+        times: list[pa.Array] = []
+        for batch in self.opened.batches:
+            batch = self._data_rows(batch, is_first=not lines)
+            if not len(batch.lines):
+                continue
+            cells = {
+                name: numbers.without_marks(batch.columns[position], self.schema.na or ())
+                for name, position in self.positions.items()
+            }
+            size = (BYTES_PER_ROW + 4 * len(cells)) * len(batch.lines)
+            size += sum(column.nbytes for name, column in cells.items() if name not in self.converted)
+            self.budget.take(self.opened.origin, size)
+            lines.append(batch.lines)
+            for name, chunks in texts.items():
+                chunks.append(self._as_text(name, cells[name]))
+            if self.schema.time in cells:
+                times.append(cells[self.schema.time])
+            waiting.append(Batch(batch.lines, [cells[name] for name in self.numeric]))
+            self.decimal = self.decimal or numbers.evident_mark(waiting[-1].columns)
+            while waiting and (self.decimal or not any(map(numbers.is_text, waiting[0].columns))):
+                self._convert(waiting.pop(0))
+        if not lines:
+            raise InputError(f"{self.opened.origin} has no rows. Log at least one step.")
+        while waiting:
+            self._refuse_ambiguous(waiting[0])
+            self._convert(waiting.pop(0))
+
+        if len({chunk.type for chunk in times}) > 1:
+            times = list(map(as_text, times))
+        return Table(
+            self.opened.origin,
+            self.opened.unit,
+            np.concatenate(lines),
+            self.schema,
+            {name: np.concatenate(self.converted.pop(name)) for name in self.numeric},
+            {name: Labels.of(pa.chunked_array(chunks)) for name, chunks in texts.items()},
+            pa.chunked_array(times) if times else None,
+            self.decimal,
+            self.warnings,
+        )
+
+    def _data_rows(self, batch: Batch, is_first: bool) -> Batch:
+        skipped = np.isin(batch.lines, self.schema.skip_rows or ())
+        for row in np.flatnonzero(skipped)[:8]:
+            if self._holds_numbers(batch, row):
+                self.warnings.append(f"{self._row(batch, row)} holds numbers, and --skip-rows leaves it out.")
+        kept = ~skipped & ~empty_rows(batch.columns)
+        if (
+            is_first
+            and self.opened.has_layout
+            and kept.any()
+            and self._holds_units(batch, row := kept.argmax())
+        ):
+            kept[row] = False
+            self.warnings.append(
+                f"{self._row(batch, row)} has no numbers, so it is read as units and left out. Confirm that "
+                f"with --skip-rows {batch.lines[row]}."
+            )
+        return (
+            batch if kept.all() else Batch(batch.lines[kept], [each.filter(kept) for each in batch.columns])
+        )
+
+    def _row(self, batch: Batch, row: int | np.integer) -> str:
+        return f"{self.opened.origin}, {self.opened.unit} {batch.lines[row]}"
+
+    def _numeric_cells(self, batch: Batch, row: int | np.integer) -> pa.Array:
+        cells = [batch.columns[self.positions[name]][int(row)].as_py() for name in self.numeric]
+        text = pa.array([str(cell) for cell in cells if cell is not None], pa.string())
+        return numbers.without_marks(text, self.schema.na or ()).drop_null()
+
+    def _holds_numbers(self, batch: Batch, row: int | np.integer) -> bool:
+        return bool(numbers.could_be_number(self._numeric_cells(batch, row)).any())
+
+    def _holds_units(self, batch: Batch, row: int | np.integer) -> bool:
+        cells = self._numeric_cells(batch, row)
+        has_digits_first = pc.any(pc.match_substring_regex(cells, r"^[-+(]?\d[^/]*$")).as_py()
+        return len(cells) > 1 and bool(numbers.parse(cells, ".")[1].all()) and not has_digits_first
+
+    def _as_text(self, name: str, cells: pa.Array) -> pa.Array:
+        if pa.types.is_nested(cells.type):
+            raise InputError(
+                f"{self.opened.origin}: column '{name}' holds {cells.type}. Give one label a row."
+            )
+        return as_text(cells)
+
+    def _convert(self, batch: Batch) -> None:
+        mark = self.decimal or "."
+        codes = numbers.parse(pa.array(self.schema.na or ["nan"], pa.string()), mark)[0]
+        for name, cells in zip(self.numeric, batch.columns, strict=True):
+            values, wrong = numbers.parse(cells, mark)
+            if wrong.any():
+                raise self._not_a_number(batch, name, cells, int(wrong.argmax()))
+            if self.schema.na:
+                stored = np.float32 if cells.type == pa.float32() else float
+                values = np.where(np.isin(values, codes.astype(stored)), np.nan, values)
+            with np.errstate(over="ignore"):  # `read` reports these, with their place.
+                self.converted[name].append(
+                    values if name in self.roles.precise else values.astype(np.float32)
+                )
+
+    def _not_a_number(self, batch: Batch, name: str, cells: pa.Array, row: int) -> InputError:
+        cure = (
+            f"Correct it, give it to --na if it marks a missing value, or give --skip-rows {batch.lines[row]}"
+        )
+        if numbers.is_text(cells) and numbers.could_be_number(cells[row : row + 1])[0]:
+            cure = f"The decimal mark here is '{self.decimal}'. Use one throughout, or give --decimal"
+        elif name in (self.schema.obs or ()):
+            cure += ". If the column holds labels, give it to --categorical"
+        elif name in (self.schema.action or ()):
+            cure += ". If the actions are labels, give --discrete"
+        shown = str(cells[row].as_py())[:60]
+        return InputError(
+            f"{self._row(batch, row)}, column '{name}' is {shown!r}, which is not a number. {cure}."
+        )
+
+    def _refuse_ambiguous(self, batch: Batch) -> None:
+        marks = "," if self.opened.commas_separate else ".,"
+        for name, cells in zip(self.numeric, batch.columns, strict=True):
+            if numbers.is_text(cells) and (unclear := numbers.ambiguous(cells, marks)).any():
+                row = int(unclear.argmax())
+                raise InputError(
+                    f"{self._row(batch, row)}, column '{name}' is '{cells[row]}', and nothing shows whether "
+                    "that mark sets off decimals or thousands. Name the decimal mark: --decimal . or "
+                    "--decimal ,"
+                )
+
+
+def empty_rows(columns: Sequence[pa.Array]) -> np.ndarray:
+    empty = np.ones(len(columns[0]), bool)
+    for cells in columns:
+        empty &= numbers.where(numbers.without_marks(cells, ()).is_null())
+        if not empty.any():
+            break
+    return empty
+
+
+def _refuse_totals(table: Table) -> None:
+    sums = [
+        np.isclose(values[-1], np.nansum(values[:-1], dtype=float), rtol=1e-4, atol=0)
+        for values in table.numbers.values()
+        if np.abs(values[-1]) > 0 and np.count_nonzero(np.abs(values[:-1]) > 0) > 3
+    ]
+    if sum(sums) > len(sums) / 2:
+        raise InputError(
+            f"{table.origin}, {table.unit} {table.lines[-1]} holds the totals of the rows above it. Leave "
+            f"it out with --skip-rows {table.lines[-1]}."
+        )
+
+
+def _derive(table: Table, name: str, formula: Formula, roles: Roles) -> None:
+    missing = np.zeros(len(table), bool)
+    for column in formula.numeric | formula.textual:
+        missing |= table.blank(column)
+    values = formula(table.numbers, lambda column, label: table.labels[column].indices([label]) == 0)
+    table.numbers[name] = values = np.where(missing, np.nan, values)
+    if not table.schema.na:
+        table.refuse(
+            name, np.isnan(values) & ~missing, "as --derive is undefined there. Guard it with where()."
+        )
+    if name in roles.textual:
+        table.labels[name] = Labels.of(pa.chunked_array([as_text(pa.array(values))]))
+    if name == table.schema.time:
+        table.times = pa.chunked_array([values])

@@ -1,0 +1,82 @@
+"""`offrl.predict`."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from offrl.data.log import count
+from offrl.data.schema import SchemaSource, settle
+from offrl.data.sources import are_tables, find
+from offrl.data.tables import shadow
+from offrl.data.tables.files import own_schema
+from offrl.data.tables.writing import as_csv
+from offrl.errors import InputError
+from offrl.policy import Policy
+from offrl.runs import load_policy
+from offrl.spec import Discrete
+from offrl.storage import prepare_output, write_atomically
+from offrl.workflows.arguments import Logs, PathLike
+
+logger = logging.getLogger(__name__)
+
+ROWS_AT_ONCE = 4096
+
+
+def predict(
+    policy: Policy | PathLike,
+    data: Logs,
+    *,
+    out: PathLike | None = None,
+    force: bool = False,
+    schema: SchemaSource | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """What a policy would have done at each row of some logs, beside what was done.
+
+    A policy remembers how its tables were read; `schema` and the options of `offrl.load` override that.
+    The result has a row for each logged row, and goes to the CSV file `out` if that is given.
+    """
+    policy = policy if isinstance(policy, Policy) else load_policy(policy)
+    sources = find(data)
+    if out is not None:
+        if Path(out).resolve() in [source for source in sources if isinstance(source, Path)]:
+            raise InputError(f"{out} is one of the logs. Give --out another name.")
+        prepare_output(Path(out), force)
+    if are_tables(sources):
+        remembered = policy.about.get("schema") or own_schema(sources[0])
+        logs = shadow.of_tables(sources, settle(remembered, schema, options), policy.spec)
+    else:
+        logs = shadow.of_arrays(sources, settle(schema, options), policy.spec)
+    rows = pd.concat([_with_proposals(policy, log) for log in logs], ignore_index=True)
+    if out is not None:
+        write_atomically(Path(out), as_csv(rows))
+    return rows
+
+
+def _with_proposals(policy: Policy, log: shadow.Shadow) -> pd.DataFrame:
+    for warning in log.warnings:
+        logger.warning(warning)
+    if lacking := int((~log.complete).sum()):
+        logger.warning(
+            f"Nothing is proposed for {count(lacking, 'row')} with a missing value or a new label."
+        )
+
+    names, space = shadow.action_names(policy.spec), policy.spec.action
+    proposed = np.full((len(log.logged), len(names)), np.nan, np.float32)
+    complete = np.flatnonzero(log.complete)
+    for start in range(0, len(complete), ROWS_AT_ONCE):
+        rows = complete[start : start + ROWS_AT_ONCE]
+        proposed[rows] = policy.decide(log.observe(rows)).reshape(len(rows), -1)
+
+    added = pd.DataFrame(proposed, columns=[f"{name}_proposed" for name in names])
+    if isinstance(space, Discrete):
+        added = added.astype("Int64")
+        if space.labels:
+            added[added.columns[0]] = pd.Categorical.from_codes(added.iloc[:, 0].fillna(-1), space.labels)
+    added["in_support"] = pd.Series(log.in_support, added.index, "boolean")
+    return pd.concat([log.logged, added], axis=1)
