@@ -3,6 +3,7 @@ from dataclasses import replace
 import h5py
 import minari
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -73,9 +74,81 @@ def test_the_output_has_d4rls_layout(tmp_path):
         assert np.flatnonzero(file["timeouts"]).tolist() == [8]
 
 
-def test_d4rl_refuses_nested_observations_and_leaves_nothing(tmp_path):
+def test_pandas_opens_the_table(tmp_path):
+    dataset = offrl.load(steps(5, terminals=[1], timeouts=[4]), obs=["temp", "Reward"], action=["heater"])
+    frame = pd.read_parquet(offrl.convert(dataset, tmp_path / "log.parquet", format="parquet"))
+    expected = {
+        "temp": [0, 1, 1, 2, 3, 4],
+        "Reward": [0, -1, -1, -2, -3, -4],
+        "heater": np.cos([0, 1, np.nan, 2, 3, np.nan]),
+        "reward_2": [0, 0.5, np.nan, 1, 1.5, np.nan],
+        "terminal": [False, True, False, False, False, False],
+        "timeout": [False, False, False, False, True, False],
+        "episode": [0, 0, 0, 1, 1, 1],
+    }
+    pd.testing.assert_frame_equal(frame, pd.DataFrame(expected), check_dtype=False)
+
+
+def shifts(**options):
+    """A table with a category, text actions, masks and propensities."""
+    row = np.arange(12)
+    columns = {
+        "day": row // 4,
+        "temp": row * 1.5,
+        "crew": np.array(["north", "south", "east"])[row % 3],
+        "move": np.array(["heat", "cool"])[row % 2],
+        "may_heat": row % 4 != 1,
+        "may_cool": row % 4 != 2,
+        "may_wait": False,
+        "chance": np.where(np.isin(row % 4, [1, 2]), 1, 0.5),
+        "cost": row % 5,
+        "failed": row == 7,
+    }
+    roles = {"obs": ["temp", "crew"], "categorical": ["crew"], "action": ["move"], "discrete": True}
+    roles |= {
+        "cost": "cost",
+        "episode": "day",
+        "terminal": "failed",
+        "mask": ["may_*"],
+        "propensity": "chance",
+    }
+    return offrl.load(pd.DataFrame(columns), **roles | options)
+
+
+@pytest.mark.parametrize("history", [0, 3])
+def test_a_table_keeps_labels_masks_propensities_and_history(tmp_path, caplog, history):
+    dataset = shifts(history=history)
+    again = offrl.load(offrl.convert(dataset, tmp_path / "log.parquet", format="parquet"))
+    assert (again.spec, again.fingerprint) == (dataset.spec, dataset.fingerprint)
+    assert again.propensities.tolist() == dataset.propensities.tolist()
+    np.testing.assert_equal(again.observations, dataset.observations)
+    np.testing.assert_equal(again.next_observations, dataset.next_observations)
+    caplog.clear()
+    offrl.convert(again, tmp_path / "again.parquet", format="parquet")
+    assert "lacks" not in caplog.text
+
+
+@pytest.mark.parametrize("format", ["minari", "d4rl"])
+def test_arrays_keep_a_tables_transitions_and_name_the_rest(tmp_path, caplog, format):
+    dataset = shifts(history=2)
+    assert (
+        offrl.load(offrl.convert(dataset, tmp_path / "log", format=format)).fingerprint == dataset.fingerprint
+    )
+    for text in ("are categories", "column names", "text labels", "history", "masks", "propensities"):
+        assert text in caplog.text
+
+
+def test_a_table_refuses_history_from_dropped_rows_and_another_suffix(tmp_path):
+    with pytest.raises(offrl.InputError, match="Leave out --history"):
+        offrl.convert(shifts(history=2, reward_offset=-1), tmp_path / "log.parquet", format="parquet")
+    with pytest.raises(offrl.InputError, match=r"End --out in \.parquet"):
+        offrl.convert(shifts(), tmp_path / "log.csv", format="parquet")
+
+
+@pytest.mark.parametrize("format", ["d4rl", "parquet"])
+def test_nested_observations_are_refused_and_nothing_is_left(tmp_path, format):
     with pytest.raises(offrl.InputError, match=r"'camera' of shape .* Use --format minari"):
-        offrl.convert(RECORDED / "batches_nested.json", tmp_path / "log.hdf5", format="d4rl")
+        offrl.convert(RECORDED / "batches_nested.json", tmp_path / f"log.{format}", format=format)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -103,15 +176,16 @@ def test_only_force_replaces_and_a_failure_keeps_the_old(tmp_path, monkeypatch, 
         with monkeypatch.context() as patch:
             patch.setattr(step, fail)
             assert "No space left" in commands.offrl(f"{command} --force").stderr
-        assert offrl.load(out).rows == 4
+        assert len(offrl.load(out)) == 4
     assert commands.offrl(f"{command} --force").stdout == f"Wrote 7 transitions to {out}\n"
-    assert (offrl.load(out).rows, list(out.parent.iterdir())) == (7, [out])
+    assert (len(offrl.load(out)), list(out.parent.iterdir())) == (7, [out])
 
 
 def test_an_unknown_format_and_a_folder_of_other_files_are_refused(tmp_path):
     with pytest.raises(offrl.InputError, match="Give one of minari, d4rl"):
         offrl.convert(steps(), tmp_path / "log.csv", format="csv")
-    (tmp_path / "notes.txt").touch()
+    (folder := tmp_path / "mine.parquet").mkdir()
+    (folder / "notes.txt").touch()
     for format in FORMATS:
         with pytest.raises(offrl.InputError, match=r"is no Minari dataset|is a folder"):
-            offrl.convert(steps(), tmp_path, format=format, force=True)
+            offrl.convert(steps(), folder, format=format, force=True)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from offrl.data import Dataset, load, write_minari
 from offrl.data.formats import d4rl
 from offrl.data.log import count
 from offrl.errors import InputError
-from offrl.spec import Discrete
+from offrl.spec import Discrete, Part
 from offrl.storage import prepare_output, replacing
 from offrl.workflows.arguments import Logs, PathLike
 
 logger = logging.getLogger(__name__)
 
-FORMATS = ("minari", "d4rl")
+FORMATS = ("minari", "d4rl", "parquet")
 
 
 def convert(data: Dataset | Logs, out: PathLike, *, format: str, force: bool = False) -> Path:
@@ -33,36 +33,54 @@ def convert(data: Dataset | Logs, out: PathLike, *, format: str, force: bool = F
     dataset, path = data if isinstance(data, Dataset) else load(data), Path(out)
     if format == "minari":
         write_minari(dataset, path, force=force)
+    elif format == "d4rl":
+        _write_file(d4rl.write, dataset, path, force)
     else:
-        prepare_output(path, force)
-        with replacing(path) as new:
-            d4rl.write(dataset, new)
+        from offrl.data.formats import parquet_writer  # pyarrow is slow to import.
+
+        if path.suffix.lower() != ".parquet":
+            raise InputError(
+                f"A table is known by its suffix, so {path} would not load. End --out in .parquet."
+            )
+        _write_file(parquet_writer.write, dataset, path, force)
 
     for warning in dataset.warnings:  # The new file no longer shows what was doubtful in the old.
         logger.warning(warning)
-    if dropped := dataset.rows - len(dataset):
+    if dropped := dataset.rows - len(dataset) - dataset.dropped.get("final observation", 0):
         logger.warning(
             f"{path} lacks the {count(dropped, 'row')} that gave no transition, and any rewards there."
         )
-    if lost := list(_left_out(dataset, format)):
+    if lost := _left_out(dataset, format):
         logger.warning(f"{path} lacks what the {format} format has no place for: {', '.join(lost)}.")
     return path
 
 
-def _left_out(dataset: Dataset, format: str) -> Iterator[str]:
+def _write_file(write: Callable[[Dataset, Path], None], dataset: Dataset, path: Path, force: bool) -> None:
+    prepare_output(path, force)
+    with replacing(path) as new:
+        write(dataset, new)
+
+
+def _left_out(dataset: Dataset, format: str) -> list[str]:
     spec, action = dataset.spec, dataset.spec.action
-    action_names, labels = (
-        ((action.name,), action.labels) if isinstance(action, Discrete) else (action.names, ())
-    )
-    # Minari states categories only for an array that holds nothing else.
-    mixed = [part for part in spec.parts if format == "d4rl" or len(part.categories) < part.size]
-    held = {
-        "column names": any(action_names) or any(part.names for part in spec.parts),
-        "text labels (their numbers are written)": labels or any(part.vocabularies for part in spec.parts),
-        "which columns are categories": any(part.categories for part in mixed),
-        "the history setting (the stacked observations are written)": spec.history,
-        "action masks": spec.masked,
-        "propensities": dataset.propensities is not None,
+    held: dict[str, object] = {
         "times": dataset.start_times is not None,
+        "which columns are categories": not all(_keeps_categories(part, format) for part in spec.parts),
     }
-    return (name for name, present in held.items() if present)
+    if format != "parquet":
+        names, labels = (action.name, action.labels) if isinstance(action, Discrete) else (action.names, ())
+        held |= {
+            "column names": names or any(part.names for part in spec.parts),
+            "text labels (their numbers are written)": labels
+            or any(part.vocabularies for part in spec.parts),
+            "the history setting (the stacked observations are written)": spec.history,
+            "action masks": spec.masked,
+            "propensities": dataset.propensities is not None,
+        }
+    return [name for name, present in held.items() if present]
+
+
+def _keeps_categories(part: Part, format: str) -> bool:
+    if format == "parquet":
+        return not any(category.start for category in part.categories)
+    return not part.categories or (format == "minari" and len(part.categories) == part.size)
