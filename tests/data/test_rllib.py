@@ -14,7 +14,7 @@ from offrl.data import load
 from offrl.errors import InputError
 from offrl.spec import Discrete
 from tests.cli.commands import python
-from tests.data.logs import warned
+from tests.data.logs import steps, warned
 from tests.data.recordings import RECORDED, batch, pack, write_batches
 from tests.public import public_path
 
@@ -42,6 +42,8 @@ def test_what_rllib_wrote(name):
     continuous = name in ("steps_tensors.parquet", "episodes_nested.parquet")
     assert dataset.actions.tolist() == (T[:, None] / 8 if continuous else T % 3).tolist()
     assert dataset.rewards.tolist() == (X / 2).tolist()
+    assert warned(dataset, "--action-scale") == continuous
+    assert dataset.propensities is None if continuous else dataset.propensities == pytest.approx(1 / (T + 2))
     assert (np.flatnonzero(dataset.terminals).tolist(), np.flatnonzero(dataset.ends).tolist()) == (
         [4],
         [4, 8],
@@ -78,14 +80,14 @@ def test_public_recordings(name, rows, episodes, mean_return):
 @given(sizes=st.lists(st.integers(1, 6), min_size=1, max_size=4), seed=st.integers(0, 2**32 - 1))
 def test_episodes_are_whole_however_their_steps_are_scattered(tmp_path_factory, sizes, seed):
     rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("shards")
-    steps = rng.permutation([(episode, t) for episode, size in enumerate(sizes) for t in range(size)])
-    for number, shard in enumerate(np.array_split(steps, rng.integers(1, len(steps) + 1))):
+    rows = rng.permutation([(episode, t) for episode, size in enumerate(sizes) for t in range(size)])
+    for number, shard in enumerate(np.array_split(rows, rng.integers(1, len(rows) + 1))):
         episode, t = shard.T
         final = t == np.array(sizes)[episode] - 1
         columns = batch(t, eps_id=episode, rewards=episode + 1.0, terminateds=final & (episode % 2 == 0))
         write_batches(folder / f"{number}.json", columns | {"obs": pack(columns["obs"])})
 
-    dataset, order = load(folder), list(dict.fromkeys(steps[:, 0]))
+    dataset, order = load(folder), list(dict.fromkeys(rows[:, 0]))
     assert seen(dataset) == [t for episode in order for t in range(sizes[episode])]
     assert dataset.returns.tolist() == [sizes[episode] * (episode + 1) for episode in order]
     assert dataset.terminals[dataset.ends].tolist() == [episode % 2 == 0 for episode in order]
@@ -121,6 +123,36 @@ def test_dones_terminate_only_where_nothing_says_otherwise(tmp_path):
 
     assert terminals() == (1, True)
     assert terminals(truncateds=[False, True]) == terminals(terminateds=[False, False]) == (0, False)
+
+
+@pytest.mark.parametrize("counted", [{}, {"t": None}])
+def test_a_time_limit_tells_which_dones_are_time_outs(tmp_path, counted):
+    def episode(number, size, done):
+        dones = (np.arange(size) == size - 1) & done
+        return batch(range(size), number, dones=dones, terminateds=None, truncateds=None, **counted)
+
+    path = write_batches(tmp_path / "a.json", episode(0, 2, True), episode(1, 3, True), episode(2, 2, False))
+    dataset = load(path, time_limit=3)
+    assert dataset.terminals[dataset.ends].tolist() == [True, False, False]
+    assert not warned(dataset, "--time-limit")
+    assert warned(load(path, time_limit=2), "an episode of 3 steps")
+    for other in RECORDED / "batches.json", steps():
+        with pytest.raises(InputError, match=r"Leave (it out|out --time-limit)"):
+            load(other, time_limit=3)
+
+
+def test_an_action_scale_gives_the_torque_that_moved_the_pendulum():
+    dataset = load(public_path("data/rllib/pendulum_medium_sac_50eps.zip"), action_scale=2)
+    cosine, sine, speed = dataset.observations["observation"].T
+    cost = np.arctan2(sine, cosine) ** 2 + 0.1 * speed**2 + 0.001 * dataset.actions[:, 0] ** 2
+    np.testing.assert_allclose(dataset.rewards, -cost, atol=1e-4)
+    assert not warned(dataset, "--action-scale")
+
+
+@pytest.mark.parametrize(("stated", "used"), [(0.5, True), (0.95, False), (0.0, False), (np.nan, False)])
+def test_probabilities_are_used_only_if_they_fit_the_actions(tmp_path, stated, used):
+    dataset = load(write_batches(tmp_path / "a.json", batch(range(200), action_prob=[stated] * 200)))
+    assert (dataset.propensities is not None, warned(dataset, "is not used")) == (used, not used)
 
 
 @pytest.mark.parametrize("protocol", [3, 4, 5])

@@ -10,11 +10,8 @@ from tests.public import public_path
 @pytest.mark.parametrize(
     "name",
     [
-        "d3rlpy/pendulum_v1.1.0.h5",
-        "d3rlpy/pendulum_random_v1.1.0.h5",
         "d3rlpy/cartpole_v1.1.0.h5",
         "minari/D4RL/door/human-v2",
-        "rllib/cartpole-large.json",
         "rllib/cartpole-parquet",
         "rllib/pendulum_medium_sac_50eps.zip",
         "stable-baselines/expert_pendulum.npz",

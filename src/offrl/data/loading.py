@@ -68,10 +68,11 @@ def load(data: Source | Sequence[Source], *, schema: SchemaSource | None = None,
 
 def cut_logs(sources: Sequence[Any], schema: Schema) -> list[episodes.Cut]:
     """Read and cut the formats that say for themselves what their arrays mean."""
-    if unused := [flag_of(option) for option in schema.to_json() if option not in FOR_ANY_FORMAT]:
+    usable = (*FOR_ANY_FORMAT, "time_limit")  # The readers decide on the last.
+    if unused := [flag_of(option) for option in schema.to_json() if option not in usable]:
         raise InputError(f"Only tables take {', '.join(unused)}, and this data is not one. Leave that out.")
     budget = Budget()
-    logs = [checked(_scaled(log, schema.action_scale)) for log in formats.read_all(sources, budget)]
+    logs = [checked(_scaled(log, schema.action_scale)) for log in formats.read_all(sources, schema, budget)]
     spaces.require_alike(logs)
     cut = episodes.cut_as_d4rl if schema.as_d4rl else episodes.cut
     return [cut(log, schema.segment) for log in logs]
@@ -114,7 +115,7 @@ def _assemble(
         warnings += [*cut.log.warnings, *cut.warnings, *quality.wild_cells(cut.log)]
 
     successors = [cut.next_observations() for cut in cuts]
-    return Dataset(
+    dataset = Dataset(
         spec=Spec(parts, space),
         observations={p.name: _join(cut.take(cut.log.observations[p.route]) for cut in cuts) for p in parts},
         actions=actions,
@@ -127,6 +128,10 @@ def _assemble(
         dropped=dict(dropped),
         warnings=tuple(warnings),
     )
+    stated = [cut.take(cut.log.propensities) for cut in cuts if cut.log.propensities is not None]
+    if isinstance(space, Discrete) and len(stated) == len(cuts):
+        return quality.with_propensities(dataset, _join(stated), "The recorded probability")
+    return dataset
 
 
 def _join(arrays: Iterable[np.ndarray]) -> np.ndarray:

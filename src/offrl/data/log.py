@@ -29,6 +29,7 @@ class Log:
     categories: Mapping[Route, tuple[Category, ...]] = field(default_factory=dict)
     step_limit: int | None = None
     first_rows: np.ndarray | None = None  # Of each episode, where the file stores episodes apart.
+    propensities: np.ndarray | None = None  # How likely it says that each logged action was.
 
     warnings: tuple[str, ...] = ()
 

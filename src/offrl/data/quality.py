@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -62,6 +63,19 @@ def unused_actions(dataset: Dataset) -> Iterator[str]:
         if len(unused):
             names = [choice_name(space, index) for index in unused]
             yield f"These actions are never taken, so their worth is unknown: {_listed(names)}."
+
+
+def with_propensities(dataset: Dataset, propensities: np.ndarray, what: str) -> Dataset:
+    """The dataset with these, or else with a warning that they cannot be true."""
+    possible = ((propensities > 0) & (propensities <= 1)).all()
+    if (
+        doubt := miscalibration(dataset, propensities)
+        if possible
+        else "it is not always above 0 and at most 1"
+    ):
+        warning = f"{what} does not match how often the actions were taken, and is not used: {doubt}."
+        return replace(dataset, warnings=(*dataset.warnings, warning))
+    return replace(dataset, propensities=propensities)
 
 
 def miscalibration(dataset: Dataset, propensities: np.ndarray) -> str | None:

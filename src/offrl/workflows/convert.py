@@ -71,8 +71,7 @@ def _left_out(dataset: Dataset, format: str) -> list[str]:
         names, labels = (action.name, action.labels) if isinstance(action, Discrete) else (action.names, ())
         held |= {
             "column names": names or any(part.names for part in spec.parts),
-            "text labels (their numbers are written)": labels
-            or any(part.vocabularies for part in spec.parts),
+            "text labels (numbers are written)": labels or any(part.vocabularies for part in spec.parts),
             "the history setting (the stacked observations are written)": spec.history,
             "action masks": spec.masked,
             "propensities": dataset.propensities is not None,

@@ -13,19 +13,22 @@ from offrl.data.formats import d3rlpy, d4rl, flat, minari, npz, rllib
 from offrl.data.formats.hdf5 import Hdf5
 from offrl.data.log import Log, count
 from offrl.data.memory import Budget
+from offrl.data.schema import Schema
 from offrl.errors import InputError
 
 
-def read_all(sources: Sequence[Path | Mapping[str, Any]], budget: Budget) -> Iterator[Log]:
+def read_all(sources: Sequence[Path | Mapping[str, Any]], schema: Schema, budget: Budget) -> Iterator[Log]:
     """A log for each source, but one for all of RLlib's files, as its episodes span them."""
     shards = []
     for source in sources:
         if isinstance(source, Path) and is_rllib(source):
             shards.append(source)
+        elif schema.time_limit:
+            raise InputError("Only tables and RLlib's files take --time-limit. Leave it out.")
         else:
             yield read(source, budget)
     if shards:
-        yield read_rllib(shards, budget)
+        yield _read_rllib(shards, schema, budget)
 
 
 def is_rllib(path: Path) -> bool:
@@ -33,14 +36,14 @@ def is_rllib(path: Path) -> bool:
         return path.is_file() and rllib.wrote(path)
 
 
-def read_rllib(paths: Sequence[Path], budget: Budget) -> Log:
+def _read_rllib(paths: Sequence[Path], schema: Schema, budget: Budget) -> Log:
     fragments: list[rllib.Fragment] = []
     for path in paths:
         with _reporting_damage(path):
             fragments += rllib.read(path, budget)
     origin = f"{paths[0]} (with {count(len(paths) - 1, 'more file')})" if paths[1:] else str(paths[0])
     with _reporting_damage(origin):
-        return rllib.join(origin, fragments)
+        return rllib.join(origin, fragments, schema)
 
 
 def read(source: Path | Mapping[str, Any], budget: Budget) -> Log:
@@ -78,7 +81,8 @@ def _read_file(path: Path, budget: Budget) -> Log:
         return npz.read(path, budget)
     if not h5py.is_hdf5(path):
         raise InputError(
-            f"{path} is neither HDF5 nor NPZ. Give a D4RL, d3rlpy or NPZ file, or a Minari dataset's folder."
+            f"{path} is neither HDF5 nor NPZ. Give a D4RL, d3rlpy, RLlib or NPZ file, or a Minari "
+            "dataset's folder."
         )
     with h5py.File(path, "r") as root:
         file = Hdf5(root, str(path), budget)

@@ -210,7 +210,4 @@ def _with_propensities(dataset: Dataset, cuts: Sequence[Steps], name: str) -> Da
             name, wrong, "but the probability of a logged action is above 0 and at most 1. Correct it."
         )
     propensities = np.concatenate([cut.table.numbers[name][cut.acted] for cut in cuts])
-    if doubt := quality.miscalibration(dataset, propensities):
-        warning = f"'{name}' does not match how often the actions were taken, and is not used: {doubt}."
-        return replace(dataset, warnings=(*dataset.warnings, warning))
-    return replace(dataset, propensities=propensities)
+    return quality.with_propensities(dataset, propensities, f"'{name}'")

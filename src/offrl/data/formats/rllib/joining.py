@@ -6,14 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from offrl.data.episodes import first_rows
+from offrl.data.episodes import first_rows, lengths
 from offrl.data.formats.rllib.fragments import Fragment
 from offrl.data.log import Arrays, Log, count, label
+from offrl.data.schema import Schema
 from offrl.errors import InputError
 from offrl.spec import Discrete
 
 
-def join(origin: str, fragments: Sequence[Fragment]) -> Log:
+def join(origin: str, fragments: Sequence[Fragment], schema: Schema) -> Log:
     """Episodes come in the order in which they first appear."""
     if not fragments:
         raise InputError(f"{origin} has no steps. Record at least one.")
@@ -33,10 +34,16 @@ def join(origin: str, fragments: Sequence[Fragment]) -> Log:
         }
 
     last = np.append(np.diff(episode[order]) != 0, True)
-    terminals, timeouts, warnings = _ends(origin, plain, last)
+    terminals, timeouts, warnings = _ends(origin, plain, last, schema.time_limit)
     if has_agents:
         warnings.append(f"{origin} has episodes with several agents. Each agent's steps are one episode.")
-    choices = _choices(origin, fragments)
+    # RLlib stores a Discrete action as a bare integer, and every other kind with an axis.
+    discrete = plain["actions"].ndim == 1 and plain["actions"].dtype.kind != "f"
+    if not (discrete or schema.discrete or schema.action_scale):
+        warnings.append(
+            f"{origin} may hold the policy's output, from -1 to 1, and not the action that the environment "
+            "received. RLlib does not say which. Give --action-scale: the action's upper bound if so, or 1."
+        )
     return Log(
         origin,
         observations=observations("obs"),
@@ -45,9 +52,9 @@ def join(origin: str, fragments: Sequence[Fragment]) -> Log:
         terminals=terminals,
         timeouts=timeouts,
         next_observations=observations("new_obs") or None,
-        # RLlib stores a Discrete action as a bare integer, and every other kind with an axis.
-        discrete=plain["actions"].ndim == 1 and plain["actions"].dtype.kind != "f",
-        action_space=choices,
+        discrete=discrete,
+        action_space=_choices(origin, fragments),
+        propensities=_propensities(plain),
         first_rows=first_rows(terminals | timeouts),
         warnings=tuple(warnings),
     )
@@ -82,6 +89,13 @@ def _choices(origin: str, fragments: Sequence[Fragment]) -> Discrete | None:
     return next(iter(spaces), None)
 
 
+def _propensities(columns: dict[str, np.ndarray]) -> np.ndarray | None:
+    if "action_prob" in columns:
+        return columns["action_prob"].astype(float)
+    with np.errstate(over="ignore"):
+        return np.exp(columns["action_logp"].astype(float)) if "action_logp" in columns else None
+
+
 def _episode_numbers(fragments: Sequence[Fragment]) -> tuple[np.ndarray, bool]:
     """Each row's episode, and whether any has several agents."""
     numbers: dict[tuple[object, ...], int] = {}
@@ -105,7 +119,7 @@ def _order(episode: np.ndarray, step: np.ndarray | None) -> np.ndarray:
 
 
 def _ends(
-    origin: str, columns: dict[str, np.ndarray], last: np.ndarray
+    origin: str, columns: dict[str, np.ndarray], last: np.ndarray, limit: int | None
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Terminals, time-outs and warnings. `last` marks each id's last row."""
     never = np.zeros(len(last), bool)
@@ -115,7 +129,19 @@ def _ends(
     gaps = np.append(np.diff(columns["t"]) != 1, False) & ~last if "t" in columns else never
 
     warnings = []
-    if dones.any() and not {"terminateds", "truncateds"} & set(columns):
+    only_dones = not {"terminateds", "truncateds"} & set(columns)
+    if limit and not only_dones:
+        raise InputError(f"{origin} tells terminals from time-outs itself. Leave out --time-limit.")
+    if limit:
+        ends = flagged | last
+        steps = columns.get("t", np.arange(len(ends)) - np.repeat(first_rows(ends), lengths(ends))) + 1
+        terminals = dones & (steps < limit)
+        if steps.max() > limit:
+            warnings.append(
+                f"{origin} has an episode of {steps.max():,} steps, longer than --time-limit {limit}. It is "
+                "kept whole."
+            )
+    elif only_dones and dones.any():
         warnings.append(
             f"{origin} has only 'dones', which is read as termination, as RLlib reads it. If it also marks "
             "time-outs, values will be wrong: give the step limit with --time-limit."
