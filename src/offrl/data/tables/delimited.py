@@ -17,6 +17,7 @@ import pyarrow.csv as arrow_csv
 from offrl.data.schema import Schema
 from offrl.data.tables.batches import HEADER_ROWS, Batch, Opened
 from offrl.data.tables.names import Header, find_header
+from offrl.data.tables.numbers import raw_bytes
 from offrl.errors import InputError
 
 SEPARATORS = ",;\t|"
@@ -104,7 +105,7 @@ def _batches(
                 records = records[~np.isin(records, passed_over)][: len(batch)]
                 record = records[-1] + 1
                 passed_over[:] = [each for each in passed_over if each > records[-1]]
-                broken = [column for column in batch.columns if _has_line_break(column)]
+                broken = [column for column in batch.columns if b"\n" in raw_bytes(column)]
                 breaks = sum(
                     (pc.count_substring(c, "\n").to_numpy() for c in broken), np.zeros(len(batch), int)
                 )
@@ -123,10 +124,6 @@ def _batches(
             ) from error
         if "Empty CSV" not in str(error) and "Could not skip" not in str(error):  # Those have only a header.
             raise
-
-
-def _has_line_break(column: pa.Array) -> bool:
-    return b"\n" in (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
 
 
 def _refuse_swallowed_rows(

@@ -26,14 +26,20 @@ def where(condition: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.asarray(condition.fill_null(False))
 
 
+def raw_bytes(text: pa.Array) -> bytes:
+    """All the cells run together, and perhaps more. Searching this is far faster than searching each."""
+    return bytes(text.buffers()[2] or b"")
+
+
 def without_marks(cells: pa.Array, marks: Sequence[str]) -> pa.Array:
     """Text trimmed, with null for blank cells and for those that hold a mark for a missing value."""
     if pa.types.is_large_string(cells.type) or pa.types.is_string_view(cells.type):
         cells = cells.cast(pa.string())
     if not is_text(cells):
         return cells
-    cells = pc.utf8_trim_whitespace(cells)
-    missing = pc.equal(pc.binary_length(cells), 0)
+    if np.frombuffer(raw_bytes(cells), np.int8).min(initial=127) <= ord(" "):  # Signed, so not ASCII too.
+        cells = pc.utf8_trim_whitespace(cells)
+    missing = pc.equal(pc.binary_length(cells), pa.scalar(0, pa.int32()))
     if marks:
         spellings = {each for mark in marks for each in (mark, mark.lower(), mark.upper(), mark.title())}
         missing = pc.or_(missing, pc.is_in(cells, pa.array(spellings, pa.string())))
@@ -70,10 +76,9 @@ def parse(cells: pa.Array, mark: str) -> tuple[np.ndarray, np.ndarray]:
             return _floats(cells), fine
         return np.full(len(cells), np.nan), where(cells.is_valid())
     with suppress(pa.ArrowInvalid):
-        if mark == ".":
-            return _floats(cells), fine
-        if b"." not in cells.buffers()[2].to_pybytes():
-            return _floats(pc.replace_substring(cells, ",", ".")), fine
+        pointed = cells if mark == "." else _with_marks_swapped(cells)
+        _floats(pointed[:64])  # Failing on a whole column is slow.
+        return _floats(pointed), fine
 
     encoded = cells.dictionary_encode()  # Flags and codes have few spellings.
     plain = _plain(encoded.dictionary)
@@ -83,6 +88,11 @@ def parse(cells: pa.Array, mark: str) -> tuple[np.ndarray, np.ndarray]:
     digits = pc.replace_substring_regex(pc.if_else(valid, plain, None), f"[{_GROUPING[mark]}]", "")
     values = pc.replace_substring(digits, mark, ".").cast(pa.float64())
     return _floats(values.take(encoded.indices)), where(pc.invert(valid).take(encoded.indices))
+
+
+def _with_marks_swapped(text: pa.Array) -> pa.Array:
+    swapped = pa.py_buffer(raw_bytes(text).translate(bytes.maketrans(b".,", b",.")))
+    return pa.Array.from_buffers(text.type, len(text), [*text.buffers()[:2], swapped], offset=text.offset)
 
 
 def _floats(cells: pa.Array) -> np.ndarray:

@@ -221,7 +221,8 @@ class _Gatherer:
 def empty_rows(columns: Sequence[pa.Array]) -> np.ndarray:
     empty = np.ones(len(columns[0]), bool)
     for cells in columns:
-        empty &= numbers.where(numbers.without_marks(cells, ()).is_null())
+        cells = numbers.without_marks(cells, ())
+        empty &= bool(cells.null_count) and numbers.where(cells.is_null())
         if not empty.any():
             break
     return empty
