@@ -37,7 +37,7 @@ _FLAGS = [
     _flag(list[str], "--na", "TEXT", "A mark for a missing value. Repeatable."),
     _flag(str, "--skip-rows", "LIST", "Lines to leave out, counted from 1."),
     _flag(str, "--timezone", "ZONE", "The zone of local times, such as Europe/Berlin."),
-    _flag(str, "--date-order", "dmy|mdy", "How to read 01/02/2024."),
+    _flag(str, "--date-order", "dmy|mdy|ymd", "How to read 01/02/24."),
     _flag(str, "--decimal", "MARK", "The decimal mark: a point or a comma."),
     _flag(bool, "--discrete/--continuous", "", "Say what the actions are."),
     _flag(str, "--categorical", "COLS", "Observed columns that hold labels."),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offrl.data.dataset import Dataset
-from offrl.spec import Discrete
+from offrl.spec import Discrete, Part
 
 
 class Block(NamedTuple):
@@ -22,8 +22,7 @@ def blocks(dataset: Dataset) -> Iterator[Block]:
     for part in dataset.spec.parts:
         values = dataset.observations[part.name]
         values = values[:, -1] if dataset.spec.history else values
-        is_image = values.ndim > 2 and (part.dtype == "uint8" or values.ndim > 3)
-        names = [part.name] if is_image else part.names or _numbered(part.name, values[0].size)
+        names = column_names(part, dataset.spec.history)
         yield Block("observation", names, values.reshape(-1, len(names)))
     space = dataset.spec.action
     if isinstance(space, Discrete):
@@ -31,6 +30,34 @@ def blocks(dataset: Dataset) -> Iterator[Block]:
     else:
         yield Block("action", space.names or _numbered("action", space.size), dataset.actions)
     yield Block("reward", ["reward"], dataset.rewards[:, None])
+
+
+def column_names(part: Part, history: int) -> Sequence[str]:
+    axes = len(part.shape) - bool(history)
+    is_image = axes > 2 or (axes == 2 and part.dtype == "uint8")
+    return [part.name] if is_image else part.names or _numbered(part.name, part.size // (history or 1))
+
+
+def extent(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest of each column. NumPy reduces a few long rows far faster than many short."""
+    width = values.shape[1]
+    whole = len(values) - len(values) % 256
+    if whole:
+        folded = values[:whole].reshape(-1, 256 * width)
+        values = np.vstack(
+            [*np.reshape([folded.min(axis=0), folded.max(axis=0)], (2, 256, width)), values[whole:]]
+        )
+    return values.min(axis=0), values.max(axis=0)
+
+
+def observed_ranges(dataset: Dataset) -> dict[str, list[float]]:
+    """What was logged of each observed column, by which `predict` tells new ground from known."""
+    return {
+        name: np.clip([float(low), float(high)], -9e37, 9e37).tolist()  # Larger counts as no bound at all.
+        for block in blocks(dataset)
+        if block.role == "observation"
+        for name, low, high in zip(block.names, *extent(block.values), strict=True)
+    }
 
 
 def _numbered(name: str, size: int) -> list[str]:

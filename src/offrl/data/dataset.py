@@ -29,7 +29,7 @@ class Dataset:
     dropped: Mapping[str, int] = field(default_factory=dict)  # Rows that gave no transition, by reason.
     warnings: tuple[str, ...] = ()
     source: Mapping[str, Any] | None = None  # JSON arguments of `load` that read these files again.
-    schema: Mapping[str, Any] | None = None  # Those that say what a table's columns mean. Policies keep them.
+    schema: Mapping[str, Any] | None = None  # Those that a policy keeps: column roles and logged ranges.
     propensities: np.ndarray | None = None  # float64 [transitions]: how likely each logged action was
     start_times: np.ndarray | None = None  # float64 [episodes with transitions], where a table has a time
 

@@ -13,11 +13,12 @@ import numpy as np
 
 from offrl.data import episodes, formats, quality, spaces
 from offrl.data.checks import checked
+from offrl.data.columns import observed_ranges
 from offrl.data.dataset import Dataset
 from offrl.data.log import Log, count
 from offrl.data.memory import Budget
 from offrl.data.schema import FOR_ANY_FORMAT, Schema, SchemaSource, flag_of, settle
-from offrl.data.sources import Frame, are_tables, find
+from offrl.data.sources import TABLE_SUFFIXES, Frame, are_tables, find
 from offrl.errors import InputError
 from offrl.spec import Continuous, Discrete, Spec
 
@@ -63,14 +64,18 @@ def load(data: Source | Sequence[Source], *, schema: SchemaSource | None = None,
     warnings = (*dataset.warnings, *quality.constant_columns(dataset), *quality.unused_actions(dataset))
     on_disk = all(isinstance(source, Path) for source in sources)
     source = {"data": [str(path) for path in sources], **settled.to_json()} if on_disk else None
-    return replace(dataset, warnings=warnings, source=source)
+    lasting = {**(dataset.schema or {}), "ranges": observed_ranges(dataset)}
+    return replace(dataset, warnings=warnings, source=source, schema=lasting)
 
 
 def cut_logs(sources: Sequence[Any], schema: Schema) -> list[episodes.Cut]:
     """Read and cut the formats that say for themselves what their arrays mean."""
     usable = (*FOR_ANY_FORMAT, "time_limit")  # The readers decide on the last.
     if unused := [flag_of(option) for option in schema.to_json() if option not in usable]:
-        raise InputError(f"Only tables take {', '.join(unused)}, and this data is not one. Leave that out.")
+        raise InputError(
+            f"Only tables take {', '.join(unused)}, and this data is not one. Leave that out, or if it is a "
+            f"table, end its name in one of {', '.join(TABLE_SUFFIXES)}."
+        )
     budget = Budget()
     logs = [checked(_scaled(log, schema.action_scale)) for log in formats.read_all(sources, schema, budget)]
     spaces.require_alike(logs)

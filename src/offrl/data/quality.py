@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from offrl.data.columns import blocks
+from offrl.data.columns import blocks, extent
 from offrl.data.dataset import Dataset
 from offrl.data.log import Log, count
 from offrl.spec import MASK, Discrete
@@ -48,7 +48,7 @@ def constant_columns(dataset: Dataset) -> Iterator[str]:
     constant = [
         name
         for block in blocks(dataset)
-        for name, same in zip(block.names, (block.values == block.values[0]).all(axis=0), strict=True)
+        for name, same in zip(block.names, np.equal(*extent(block.values)), strict=True)
         # Where episodes terminate, a constant reward still says to last long, or to finish soon.
         if same and not (block.role == "reward" and dataset.terminals.any())
     ]

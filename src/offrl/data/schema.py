@@ -22,7 +22,7 @@ SchemaSource = str | os.PathLike[str] | Mapping[str, Any]
 
 MAX_HISTORY = 1024
 MAX_OFFSET = 10**6
-FOR_ANY_FORMAT = ("obs", "action", "discrete", "segment", "action_scale", "as_d4rl")
+FOR_ANY_FORMAT = ("obs", "action", "discrete", "segment", "action_scale", "as_d4rl", "ranges")
 
 
 def _names(flag: str, given: Any) -> list[str]:
@@ -173,7 +173,7 @@ class Schema:
     na: Annotated[list[str] | None, _texts] = None
     skip_rows: Annotated[list[int] | None, _lines] = None
     timezone: Annotated[str | None, _zone] = None
-    date_order: Annotated[str | None, _one_of("dmy", "mdy")] = None
+    date_order: Annotated[str | None, _one_of("dmy", "mdy", "ymd")] = None
     decimal: Annotated[str | None, _one_of(".", ",")] = None
     discrete: Annotated[bool | None, _switch] = None
     categorical: Annotated[list[str] | None, _names] = None

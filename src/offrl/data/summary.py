@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from offrl.data.columns import Block, blocks
+from offrl.data.columns import Block, blocks, extent
 from offrl.data.dataset import Dataset
 from offrl.data.diagnosis import diagnose
 from offrl.data.episodes import lengths
@@ -46,11 +46,7 @@ def _columns(block: Block) -> Iterator[dict[str, Any]]:
     # In chunks, as a float64 copy of a set of images would be eight times their size.
     chunks = np.array_split(values, 1 + values.size // CHUNK_CELLS)
     variance = sum(np.square(chunk - mean).sum(axis=0) for chunk in chunks) / len(values)
-    statistics = {
-        "min": values.min(axis=0),
-        "max": values.max(axis=0),
-        "mean": mean,
-        "std": np.sqrt(variance),
-    }
+    low, high = extent(values)
+    statistics = {"min": low, "max": high, "mean": mean, "std": np.sqrt(variance)}
     for column, name in enumerate(block.names):
         yield {"name": name, "role": block.role} | {key: float(of[column]) for key, of in statistics.items()}

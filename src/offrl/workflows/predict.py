@@ -47,11 +47,14 @@ def predict(
         if Path(out).resolve() in [source for source in sources if isinstance(source, Path)]:
             raise InputError(f"{out} is one of the logs. Give --out another name.")
         prepare_output(Path(out), force)
+    remembered = policy.about.get("schema") or {}
+    known = {"ranges": remembered.get("ranges")}
     if are_tables(sources):
-        remembered = policy.about.get("schema") or own_schema(sources[0])
-        logs = shadow.of_tables(sources, settle(remembered, schema, options), policy.spec)
+        layout = own_schema(sources[0]) or remembered  # A converted file is laid out anew.
+        known["obs"] = policy.spec.parts[0].names or None
+        logs = shadow.of_tables(sources, settle(layout, known, schema, options), policy.spec)
     else:
-        logs = shadow.of_arrays(sources, settle(schema, options), policy.spec)
+        logs = shadow.of_arrays(sources, settle(known, schema, options), policy.spec)
     rows = pd.concat([_with_proposals(policy, log) for log in logs], ignore_index=True)
     if out is not None:
         write_atomically(Path(out), as_csv(rows))

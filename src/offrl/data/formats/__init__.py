@@ -81,8 +81,8 @@ def _read_file(path: Path, budget: Budget) -> Log:
         return npz.read(path, budget)
     if not h5py.is_hdf5(path):
         raise InputError(
-            f"{path} is neither HDF5 nor NPZ. Give a D4RL, d3rlpy, RLlib or NPZ file, or a Minari "
-            "dataset's folder."
+            f"{path} is neither HDF5 nor NPZ. Give a D4RL, d3rlpy, RLlib or NPZ file, a Minari dataset's "
+            "folder, or a table whose name ends in its format, such as .csv."
         )
     with h5py.File(path, "r") as root:
         file = Hdf5(root, str(path), budget)

@@ -39,10 +39,9 @@ def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
     cuts = [steps.cut(series.ordered(table)) for table in tables]
     dropped = dict(sum((Counter(cut.dropped) for cut in cuts), Counter()))
     if not any(len(cut.ends) for cut in cuts):
-        reasons = ", ".join(f"{reason}: {number:,}" for reason, number in dropped.items())
         raise InputError(
-            f"{tables[0].origin}: none of the {count(rows, 'row')} gives a transition ({reasons}). Check the "
-            "flags that end episodes, or give --one-step if each row is a decision of its own."
+            f"{tables[0].origin}: none of the {count(rows, 'row')} gives a transition ({_listed(dropped)}). "
+            "Check the flags that end episodes, or give --one-step if each row is a decision of its own."
         )
 
     labels = {name: vocabularies.of_category(tables, name) for name in schema.categorical or ()}
@@ -72,8 +71,8 @@ def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
         returns=sign * np.concatenate([cut.rewards_by_episode for cut in cuts]),
         rows=rows,
         dropped=dropped,
-        warnings=(*_doubts(schema, tables), *(each for table in tables for each in table.warnings)),
-        schema=replace(schema, labels=labels or None, ranges=_ranges(cuts, labels) or None).to_json(),
+        warnings=(*_doubts(schema, tables, dropped), *(each for table in tables for each in table.warnings)),
+        schema=_lasting(replace(schema, labels=labels or None), tables).to_json(),
         start_times=np.concatenate([c.start_times for c in cuts if c.start_times is not None])
         if schema.time
         else None,
@@ -170,19 +169,26 @@ def _amounts(cut: Steps) -> np.ndarray:
     return np.stack(columns, axis=1)
 
 
-def _ranges(cuts: Sequence[Steps], labels: Vocabularies) -> dict[str, list[float] | None]:
-    """What was logged of each observed amount, by which `predict` tells new ground from known."""
-    ranges: dict[str, list[float] | None] = {}
-    for name in cuts[0].table.schema.obs or ():
-        if name not in labels:
-            seen = np.concatenate(
-                [cut.table.numbers[name][cut.observed[:, -1]] for cut in cuts], dtype=np.float32
-            )
-            ranges[name] = np.clip([float(seen.min()), float(seen.max())], -9e37, 9e37).tolist()
-    return ranges
+def _lasting(schema: Schema, tables: Sequence[Table]) -> Schema:
+    """A row of units recurs in later files. Another line that was skipped would be a good one there."""
+    first = min(table.lines[0] for table in tables)
+    above = [line for line in schema.skip_rows or () if line < first]
+    return replace(schema, skip_rows=above or None)
 
 
-def _doubts(schema: Schema, tables: Sequence[Table]) -> Iterator[str]:
+def _listed(dropped: Mapping[str, int]) -> str:
+    return ", ".join(f"{reason}: {number:,}" for reason, number in dropped.items())
+
+
+def _doubts(schema: Schema, tables: Sequence[Table], dropped: Mapping[str, int]) -> Iterator[str]:
+    lost = {reason: number for reason, number in dropped.items() if reason not in steps.AT_EVERY_END}
+    if sum(lost.values()) > (rows := sum(map(len, tables))) / 4:
+        yield f"Over a quarter of the {count(rows, 'row')} are left out ({_listed(lost)})."
+    for name in roles.unused_formulas(schema):
+        yield f"--derive makes '{name}', which no flag names in that spelling, so it is not used."
+    for name in filter(None, (schema.terminal, schema.timeout)):
+        if all(table.blank(name).all() for table in tables):
+            yield f"Column '{name}' is empty throughout, so it flags no end."
     if not (schema.terminal or schema.timeout or schema.time_limit or schema.one_step):
         yield (
             "No column flags the ends, so every episode's end counts as a time-out. If the task itself can "

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Sequence
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from offrl.data.tables.names import Header
 
-BATCH_ROWS = 20_000
+BATCH_CELLS = 200_000  # For the readers that make a Python object of each.
 HEADER_ROWS = 100  # The header must be among the first so many.
 
 
@@ -26,8 +27,15 @@ class Opened(NamedTuple):
     unit: str  # What `Batch.lines` count: "line" or "row".
     header: Header
     batches: Generator[Batch, None, None]
+    rows: int = 0  # Roughly, where that is known before they are read.
     has_layout: bool = False  # Laid out by people, so it may have empty rows, units and totals.
     commas_separate: bool = False  # Then 1.234 has a decimal point.
+
+
+def estimate_lines(path: Path) -> int:
+    with path.open("rb") as stream:
+        start = stream.read(2**21)
+    return start.count(b"\n") * path.stat().st_size // len(start)
 
 
 def column_of(cells: Sequence[Any]) -> pa.Array:

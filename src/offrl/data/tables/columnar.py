@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,33 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from offrl.data.memory import Budget
-from offrl.data.tables.batches import BATCH_ROWS, Batch, Opened, column_of
-from offrl.data.tables.names import Header
+from offrl.data.tables.batches import Batch, Opened, column_of
+from offrl.data.tables.names import TIME, Header, fold, resembles
 from offrl.errors import InputError
 
 MAX_MEMBERS = 16_384
+BATCH_ROWS, BATCH_BYTES = 100_000, 2**26
 
 
-def open_parquet(path: Path, budget: Budget) -> Opened:
+def open_parquet(path: Path, wanted: Sequence[str], budget: Budget) -> Opened:
+    """Plain columns that are not wanted stay unread, and look blank."""
     file = pq.ParquetFile(path, page_checksum_verification=True)
-    about = file.metadata
-    unpacked = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-    budget.require_room(str(path), max(unpacked, 4 * about.num_rows * about.num_columns))
-    return _opened(str(path), 1, file.iter_batches(5 * BATCH_ROWS, use_threads=False))
+    about, fields = file.metadata, file.schema_arrow
+    for group in range(about.num_row_groups):
+        budget.require_room(str(path), about.row_group(group).total_byte_size)
+    header = Header(fields.names)
+    needed = {fold(name) for pattern in wanted for name in header.expand(pattern)}
+    unread = [
+        each.name
+        for each in fields
+        if needed and not (fold(each.name) in needed or each.type.num_fields or resembles(each.name, TIME))
+    ]
+    how = {"columns": list(dict.fromkeys(n for n in fields.names if n not in unread)), "use_threads": False}
+
+    # A value that repeats is stored once, so only some rows can show what a row unpacks to.
+    sample = next(file.iter_batches(16, **how), None)
+    rows = min(BATCH_ROWS, 1 + 16 * BATCH_BYTES // (1 + sample.nbytes)) if sample else 1
+    return _opened(str(path), 1, file.iter_batches(rows, **how), unread)._replace(rows=about.num_rows)
 
 
 def open_frame(frame: Any) -> Opened:
@@ -35,7 +49,7 @@ def open_frame(frame: Any) -> Opened:
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
         columns = [*((name, frame.index.get_level_values(name)) for name in levels), *frame.items()]
         frame = pa.table([_from_pandas(cells) for _, cells in columns], [str(name) for name, _ in columns])
-    return _opened("The data frame", 0, pa.table(frame).to_batches(5 * BATCH_ROWS))
+    return _opened("The data frame", 0, pa.table(frame).to_batches(BATCH_ROWS))
 
 
 def _from_pandas(cells: pd.Series | pd.Index) -> pa.Array:
@@ -45,7 +59,9 @@ def _from_pandas(cells: pd.Series | pd.Index) -> pa.Array:
         return column_of([None if blank else cell for cell, blank in zip(cells, cells.isna(), strict=True)])
 
 
-def _opened(origin: str, first_row: int, stored: Iterable[pa.RecordBatch]) -> Opened:
+def _opened(
+    origin: str, first_row: int, stored: Iterable[pa.RecordBatch], unread: Sequence[str] = ()
+) -> Opened:
     flat = (
         [leaf for pair in zip(batch.schema.names, batch.columns, strict=True) for leaf in _flattened(*pair)]
         for batch in stored
@@ -61,10 +77,10 @@ def _opened(origin: str, first_row: int, stored: Iterable[pa.RecordBatch]) -> Op
             columns = [cells for _, cells in leaves]
             if [name for name, _ in leaves] != names:  # Lists changed their length: such cells are blank.
                 columns = [dict(leaves).get(name, pa.nulls(size)) for name in names]
-            yield Batch(row + np.arange(size), columns)
+            yield Batch(row + np.arange(size), columns + [pa.nulls(size)] * len(unread))
             row += size
 
-    return Opened(origin, "row", Header(names), batches(first_row))
+    return Opened(origin, "row", Header([*names, *unread]), batches(first_row))
 
 
 def _flattened(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import statistics
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from offrl.data.schema import Schema
-from offrl.data.tables.batches import HEADER_ROWS, Batch, Opened
+from offrl.data.tables.batches import HEADER_ROWS, Batch, Opened, estimate_lines
 from offrl.data.tables.names import Header, find_header
 from offrl.data.tables.numbers import raw_bytes
 from offrl.errors import InputError
@@ -36,16 +37,17 @@ def open_text(path: Path, schema: Schema, wanted: Sequence[str]) -> Opened:
     if not rows:
         raise InputError(f"{path} has no header in its first {BLOCK_BYTES:,} characters. Name its columns.")
 
-    names = rows[index]
-    below = next((row for row in rows[index + 1 :] if any(map(str.strip, row))), names)
-    if not any(max(names, below, key=len)[min(len(names), len(below)) :]) and not (
-        len(below) < len(names) and names[-1]
-    ):
-        names = [*names, *[""] * len(below)][: len(below)]  # Only one of them ends in a separator.
+    names = _as_wide_as(rows[index], [row for row in rows[index + 1 :] if any(map(str.strip, row))])
     batches = _batches(path, schema, separator, len(names), last_lines[index])
-    return Opened(
-        str(path), "line", Header(names), batches, has_layout=True, commas_separate=separator == ","
-    )
+    return Opened(str(path), "line", Header(names), batches, estimate_lines(path), True, separator == ",")
+
+
+def _as_wide_as(names: list[str], below: list[list[str]]) -> list[str]:
+    """Where only the header ends in a separator, or only the rows do, the extra cells are all blank."""
+    width = statistics.mode(map(len, below or [names]))
+    if any(names[width:]) or any(any(row[len(names) : width]) for row in below):
+        return names
+    return [*names, *[""] * width][:width]
 
 
 def _first_rows(head: str, separator: str) -> tuple[list[list[str]], list[int]]:

@@ -14,11 +14,13 @@ from offrl.data.memory import Budget
 from offrl.data.schema import Schema
 from offrl.data.tables import files, numbers
 from offrl.data.tables.labels import as_text
+from offrl.data.tables.names import TIME, resembles
 from offrl.data.tables.table import empty_rows
+from offrl.errors import InputError
 
 HINTS = {
     "episode": r"(episode|eps|ep|batch|run|trajectory|traj|trial|session|lot)( id| no| number)?",
-    "time": r"time ?stamp|date ?time|time( step)?|timestep|date|t|step|iteration|transition number",
+    "time": TIME,
     "reward": r"(.* )?(reward|rewards|profit|yield)( .*)?",
     "cost": r"(.* )?(cost|loss|penalty)( .*)?",
     "terminal": r"(is )?(terminal|terminals|terminated|done|failed|tripped)",
@@ -80,6 +82,8 @@ def draft(source: Any, schema: Schema) -> dict[str, Any]:
             rows += int(kept.sum())
             for column, each in zip(columns, cells, strict=True):
                 column.add(each, mark or ".")
+    if not rows:
+        raise InputError(f"{table.origin} has no rows. Log at least one step.")
     columns = [column for column in columns if column.name]
     return {
         "rows": rows,
@@ -96,7 +100,7 @@ def _guess(columns: list[_Column]) -> dict[str, Any]:
     left = {column.name: column for column in columns if column.kind != "empty"}
 
     def named(pattern: str) -> list[str]:
-        return [name for name in left if re.fullmatch(pattern, re.sub(r"[\W_]+", " ", name).strip(), re.I)]
+        return [name for name in left if resembles(name, pattern)]
 
     guessed: dict[str, Any] = {}
     for option, pattern in HINTS.items():

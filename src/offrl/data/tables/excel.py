@@ -13,7 +13,7 @@ import numpy as np
 import openpyxl
 
 from offrl.data.schema import Schema
-from offrl.data.tables.batches import BATCH_ROWS, HEADER_ROWS, Batch, Opened, column_of
+from offrl.data.tables.batches import BATCH_CELLS, HEADER_ROWS, Batch, Opened, column_of
 from offrl.data.tables.names import Header, find_header, fold
 from offrl.errors import InputError
 
@@ -38,20 +38,23 @@ def open_sheet(path: Path, schema: Schema, wanted: Sequence[str]) -> Opened:
             for sheet in sheets
         }
         found = {sheet: find_header(head, wanted) for sheet, head in heads.items()}
-        holding = [sheet.title for sheet, ((held, _), _) in found.items() if held == len(wanted) > 0]
+        sheet = max(sheets, key=lambda each: found[each][0])
+        holding = [each.title for each, ((held, _), _) in found.items() if held == found[sheet][0][0] > 0]
         if len(holding) > 1:
             raise InputError(
                 f"{path} has these columns on each of the sheets {holding}. Choose one with --sheet."
             )
-        sheet = max(sheets, key=lambda each: found[each][0])
-        if not heads[sheet]:
+        if not any(map(any, heads[sheet])):
             raise InputError(f"{path} has no rows. Log at least one step.")
     except Exception:
         book.close()
         raise
     origin, index = f"{path}, sheet '{sheet.title}'", found[sheet][1]
     names = heads[sheet][index]
-    return Opened(origin, "row", Header(names), _batches(origin, book, sheet, index + 1, len(names)), True)
+    while len(names) > 1 and not names[-1]:  # Formatting alone can stretch a row to the last column.
+        names.pop()
+    batches = _batches(origin, book, sheet, index + 1, len(names))
+    return Opened(origin, "row", Header(names), batches, has_layout=True)
 
 
 def _refuse_bomb(path: Path) -> None:
@@ -72,11 +75,12 @@ def _rows(sheet: Any, **window: int) -> Iterator[tuple[Any, ...]]:
 def _batches(origin: str, book: Any, sheet: Any, above: int, width: int) -> Generator[Batch, None, None]:
     try:
         rows = _rows(sheet, min_row=above + 1, max_col=width)
-        while batch := list(islice(rows, BATCH_ROWS)):
-            lines = above + 1 + np.arange(len(batch))
-            above += len(batch)
-            if above > MAX_ROWS:
-                raise InputError(f"{origin} has over {MAX_ROWS:,} rows, the limit. Save it as CSV.")
-            yield Batch(lines, [column_of(cells) for cells in zip(*batch, strict=True)])
+        numbered = zip(range(above + 1, MAX_ROWS + 1), rows, strict=False)
+        filled = ((line, row) for line, row in numbered if row.count(None) < width)
+        while batch := list(islice(filled, 1 + BATCH_CELLS // width)):
+            lines, cells = zip(*batch, strict=True)
+            yield Batch(np.array(lines), [column_of(column) for column in zip(*cells, strict=True)])
+        if next(rows, None):
+            raise InputError(f"{origin} has over {MAX_ROWS:,} rows, the limit. Save it as CSV.")
     finally:
         book.close()

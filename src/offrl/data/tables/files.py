@@ -46,7 +46,7 @@ def _open(source: Any, schema: Schema, wanted: Sequence[str], budget: Budget) ->
         return columnar.open_frame(source)
     suffix = source.suffix.lower()
     if suffix in PARQUET:
-        return columnar.open_parquet(source, budget)
+        return columnar.open_parquet(source, wanted, budget)
     if suffix in (".xlsx", ".xlsm"):
         return excel.open_sheet(source, schema, wanted)
     if suffix in (".jsonl", ".ndjson", ".json"):

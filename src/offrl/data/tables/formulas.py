@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import ast
 import re
+import warnings
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,8 @@ class Formula:
             raise InputError(f"{self._what} has over {MAX_LENGTH:,} characters. Derive it in several steps.")
         try:
             source = re.sub(r"""`[^`]*`|"[^"]*"|'[^']*'|[&|]""", self._as_python, text)
-            self._compute = self._compile(ast.parse(source.strip(), mode="eval").body)
+            with warnings.catch_warnings(action="ignore"):  # About Python's style.
+                self._compute = self._compile(ast.parse(source.strip(), mode="eval").body)
         except InputError:
             raise
         except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
@@ -89,12 +91,10 @@ class Formula:
             case ast.Compare(ast.Name(id=name), [ast.Eq() | ast.NotEq() as op], [ast.Constant(str(label))]):
                 self.textual.add(column := self._quoted.get(name, name))
                 return lambda _, equals: (equals(column, label) == isinstance(op, ast.Eq)).astype(float)
-            case ast.Compare(left, [op], [right]) | ast.BinOp(left, op, right) if type(op) in OPERATORS:
+            case ast.BinOp(left, op, right) if type(op) in OPERATORS:
                 return self._apply(OPERATORS[type(op)], left, right)
-            case ast.Compare(left, [op, *ops], [middle, *rest]) if ops:
-                return self._apply(
-                    np.logical_and, ast.Compare(left, [op], [middle]), ast.Compare(middle, ops, rest)
-                )
+            case ast.Compare(left, ops, rest) if all(type(op) in OPERATORS for op in ops):
+                return self._apply(partial(_chain, ops), left, *rest)
             case ast.UnaryOp(op, operand):
                 return self._apply(OPERATORS[type(op)], operand)
             case ast.BoolOp(op, values):
@@ -113,3 +113,7 @@ class Formula:
     ) -> Callable[[Numbers, Equals], np.ndarray]:
         operands = [self._compile(node) for node in nodes]
         return lambda *table: np.asarray(function(*(operand(*table) for operand in operands)), float)
+
+
+def _chain(ops: list[ast.cmpop], *values: np.ndarray) -> np.ndarray:
+    return reduce(np.logical_and, (OPERATORS[type(op)](*values[i : i + 2]) for i, op in enumerate(ops)))

@@ -11,24 +11,28 @@ from typing import Any
 import numpy as np
 
 from offrl.data.schema import Schema
-from offrl.data.tables.batches import BATCH_ROWS, Batch, Opened, column_of
+from offrl.data.tables.batches import BATCH_CELLS, Batch, Opened, column_of, estimate_lines
 from offrl.data.tables.names import Header
 from offrl.errors import InputError
 
 MAX_LINE = 2**21
 MAX_DEPTH = 8
 NAMING_ROWS = 1000  # A column must appear among the first so many.
-BATCH_CELLS = 10 * BATCH_ROWS
 
 
 def open_lines(path: Path, schema: Schema) -> Opened:
+    with path.open(encoding=schema.encoding or "utf-8-sig") as stream:
+        if stream.read(1) == "[":
+            raise InputError(f"{path} is a JSON array. Write one object on each line, or save it as CSV.")
     names: dict[str, None] = {}
     cells = 0
     for _, record in islice(_records(path, schema), NAMING_ROWS):
         names |= dict.fromkeys(record)
         if (cells := cells + len(record)) > BATCH_CELLS:
             break
-    return Opened(str(path), "line", Header(list(names)), _batches(path, schema, list(names)))
+    return Opened(
+        str(path), "line", Header(list(names)), _batches(path, schema, list(names)), estimate_lines(path)
+    )
 
 
 def _batches(path: Path, schema: Schema, names: list[str]) -> Generator[Batch, None, None]:

@@ -24,11 +24,12 @@ class Labels(NamedTuple):
     @staticmethod
     def of(cells: pa.ChunkedArray) -> Labels:
         encoded = cells.combine_chunks().dictionary_encode()
+        texts, codes = encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy()
+        if not pc.any(pc.match_substring_regex(encoded.dictionary, "[^!-~]")).as_py():  # Nothing to tidy.
+            return Labels(codes, texts)
         places: dict[str, int] = {}
-        merged = [places.setdefault(tidy(text), len(places)) for text in encoded.dictionary.to_pylist()]
-        return Labels(
-            np.array([*merged, -1], np.int32)[encoded.indices.fill_null(-1).to_numpy()], list(places)
-        )
+        merged = [places.setdefault(tidy(text), len(places)) for text in texts]
+        return Labels(np.array([*merged, -1], np.int32)[codes], list(places))
 
     def indices(self, vocabulary: Sequence[str]) -> np.ndarray:
         """For each row its place in the vocabulary, -1 if it is blank, or -2 if it is not there."""
@@ -39,9 +40,9 @@ class Labels(NamedTuple):
 
 
 def as_text(cells: pa.Array) -> pa.Array:
-    if pa.types.is_floating(cells.type):
-        cells = pc.if_else(pc.is_nan(cells), None, cells)
-    return cells.cast(pa.string())
+    """NaN is a blank, and never a label."""
+    text = cells.cast(pa.string())
+    return pc.if_else(pc.is_in(text, pa.array(["nan", "NaN", "NAN"])), None, text)
 
 
 def meaning(label: str) -> Decimal | str:

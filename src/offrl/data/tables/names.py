@@ -12,10 +12,15 @@ from collections.abc import Sequence
 from offrl.errors import InputError
 
 LISTED = 30
+TIME = r"time ?stamp|date ?time|time( step)?|timestep|date|t|step|iteration|transition number"
 
 
 def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", text).replace("\0", " ").split())
+
+
+def resembles(name: str, pattern: str) -> bool:
+    return bool(re.fullmatch(pattern, re.sub(r"[\W_]+", " ", name).strip(), re.IGNORECASE))
 
 
 def fold(name: str) -> str:

@@ -28,6 +28,12 @@ def derived_from(names: Iterable[str], formulas: Formulas) -> list[str]:
     return list(_needs(names, formulas)[0])
 
 
+def unused_formulas(schema: Schema) -> list[str]:
+    formulas = {name: Formula(name, text) for name, text in (schema.derive or {}).items()}
+    used = _needs(named_columns(schema), formulas)[1]
+    return [name for name in formulas if name not in used]
+
+
 def _needs(names: Iterable[str], formulas: Formulas) -> tuple[dict[str, None], dict[str, Formula]]:
     """A formula sees the columns derived before it, so it may replace a stored column of its own name."""
     needed, used = dict.fromkeys(names), {}

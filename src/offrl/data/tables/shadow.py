@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from offrl.data import spaces
+from offrl.data.columns import column_names
 from offrl.data.loading import cut_logs
 from offrl.data.memory import Budget
 from offrl.data.schema import Schema
 from offrl.data.tables import assembly, roles, series, steps
+from offrl.data.tables.names import fold
 from offrl.data.tables.table import Table, read
 from offrl.errors import InputError
 from offrl.spec import MASK, Discrete, Observations, Part, Spec
@@ -49,14 +51,16 @@ def of_tables(sources: Sequence[Any], schema: Schema, spec: Spec) -> Iterator[Sh
         propensity=None,
     )
     roles.require_consistent(schema)
-    budget = Budget()
-    for number, source in enumerate(sources):
-        table = read(source, schema, budget, optional=("action", "terminal", "timeout"))
-        yield _of_table(table, spec, number)
+    budget, episodes = Budget(), 0
+    for source in sources:
+        ordered = series.ordered(read(source, schema, budget, optional=("action", "terminal", "timeout")))
+        starts = steps.episode_starts(ordered)
+        yield _of_table(ordered, starts, spec, episodes)
+        episodes += int(starts.sum())
 
 
-def _of_table(table: Table, spec: Spec, number: int) -> Shadow:
-    schema, part = table.schema, spec.parts[0]
+def _of_table(ordered: series.Series, starts: np.ndarray, spec: Spec, first_episode: int) -> Shadow:
+    table, schema, part = ordered.table, ordered.table.schema, spec.parts[0]
     names = _in_policy_order(table, part, spec.history)
     if spec.masked and len(schema.mask or ()) != spec.action.size:
         raise InputError(f"The policy needs a mask for each of its {spec.action.size} actions. Give --mask.")
@@ -69,12 +73,10 @@ def _of_table(table: Table, spec: Spec, number: int) -> Shadow:
         [_column(table, name, labels.get(i)) for i, name in enumerate(names)], 1, dtype=np.float32
     )
     complete = ~np.isnan(values.max(axis=1))
-    ordered = series.ordered(table)
-    windows = np.zeros((len(table), spec.history or 1), np.int32)
-    windows[ordered.rows] = ordered.rows[
-        steps.windows(steps.episode_starts(ordered, ~complete[ordered.rows]), spec.history)
-    ]
-    windows[ordered.repeats[0]] = windows[ordered.repeats[1]]
+    after_blank = np.append(False, ~complete[ordered.rows[:-1]])
+    windows = _in_file_order(ordered, ordered.rows[steps.windows(starts | after_blank, spec.history)])
+    acted = _in_file_order(ordered, np.append(ordered.rows, -1)[steps.shifted(starts, schema.action_offset)])
+    episodes = _in_file_order(ordered, first_episode + starts.cumsum() - 1)
     if masks is not None:
         complete &= masks.any(axis=1) & ~series.any_blank(table, schema.mask or ())
 
@@ -83,22 +85,38 @@ def _of_table(table: Table, spec: Spec, number: int) -> Shadow:
         return observations if masks is None else observations | {MASK: masks[rows]}
 
     in_support = None
-    if schema.ranges or schema.labels:
-        spans = [(schema.ranges or {}).get(name) or [-np.inf, np.inf] for name in part.names or names]
-        low, high = np.array(spans, np.float32).T
-        in_support = ((low <= values) & (values <= high)).all(axis=1)[windows].all(axis=1) & complete
-    return Shadow(_logged(table, number), complete, in_support, observe, table.warnings)
+    if schema.ranges:
+        in_support = _within(values, column_names(part, spec.history), schema)[windows].all(axis=1) & complete
+    return Shadow(_logged(table, episodes, acted), complete, in_support, observe, table.warnings)
+
+
+def _in_file_order(ordered: series.Series, values: np.ndarray) -> np.ndarray:
+    spread = np.zeros((len(ordered.table), *values.shape[1:]), np.int32)
+    spread[ordered.rows] = values
+    spread[ordered.repeats[0]] = spread[ordered.repeats[1]]
+    return spread
+
+
+def _within(values: np.ndarray, names: Sequence[str], schema: Schema) -> np.ndarray:
+    spans = [(schema.ranges or {}).get(name) or [-np.inf, np.inf] for name in names]
+    low, high = np.array(spans, np.float32).T
+    values = values.reshape(len(values), -1, len(names))
+    return ((low <= values) & (values <= high)).all(axis=(1, 2))
 
 
 def _in_policy_order(table: Table, part: Part, history: int) -> list[str]:
-    """The policy's own names keep its order. Other names stand for them by position."""
+    """The policy's own names keep their places. Other names stand for the rest, in order."""
     names = table.schema.obs or []
     if len(names) * (history or 1) != part.size:
         raise InputError(
             f"--obs gives {len(names)} columns, and the policy observes {part.size // (history or 1)}. "
             "Give one for each, or leave it out."
         )
-    return list(part.names) if set(names) == set(part.names) else names
+    given, own = ({fold(name): name for name in each} for each in (names, part.names))
+    if len(given) < len(names) or len(own) < len(names):  # Unnamed, or told apart only by letter case.
+        return list(part.names) if set(names) == set(part.names) else names
+    others = (name for key, name in given.items() if key not in own)
+    return [given.get(key) or next(others) for key in own]
 
 
 def _column(table: Table, name: str, labels: Sequence[str] | None) -> np.ndarray:
@@ -116,16 +134,16 @@ def _column(table: Table, name: str, labels: Sequence[str] | None) -> np.ndarray
     return np.where(places < 0, np.nan, places)
 
 
-def _logged(table: Table, number: int) -> pd.DataFrame:
+def _logged(table: Table, episodes: np.ndarray, acted: np.ndarray) -> pd.DataFrame:
     def cells(name: str) -> Any:
         if name in table.labels:
             return pd.Categorical.from_codes(*table.labels[name])
         return table.numbers[name].astype(np.float32) * np.float32(table.schema.action_scale or 1)
 
     schema = table.schema
-    columns = [pd.Series(cells(schema.episode) if schema.episode else np.full(len(table), number))]
+    columns = [pd.Series(cells(schema.episode) if schema.episode else episodes)]
     columns += [pd.Series(table.lines) if table.times is None else table.times.to_pandas()]
-    columns += [pd.Series(cells(name)) for name in schema.action or ()]
+    columns += [pd.Series(cells(name).take(acted)).where(acted >= 0) for name in schema.action or ()]
     names = [schema.episode or "episode", schema.time or table.unit, *(schema.action or ())]
     return pd.concat(columns, axis=1).set_axis(names, axis=1)
 
@@ -153,4 +171,8 @@ def of_arrays(sources: Sequence[Any], schema: Schema, spec: Spec) -> Iterator[Sh
         def observe(rows: np.ndarray, arrays: Any = log.observations) -> Observations:
             return {part.name: arrays[part.route][rows] for part in spec.parts}
 
-        yield Shadow(logged, np.ones(len(log), bool), None, observe, log.warnings)
+        inside = [
+            _within(log.observations[p.route], column_names(p, spec.history), schema) for p in spec.parts
+        ]
+        in_support = np.all(inside, axis=0) if schema.ranges else None
+        yield Shadow(logged, np.ones(len(log), bool), in_support, observe, log.warnings)

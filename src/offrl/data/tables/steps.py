@@ -7,8 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from offrl.data.log import count
+from offrl.data.schema import Schema
 from offrl.data.tables.series import Series, refuse_blank
 from offrl.data.tables.table import Table
+
+AT_EVERY_END = ("final observation", "offset leads outside the episode", "no next observation")
+"""The reasons to drop a row that say nothing against the logs."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,7 @@ def cut(series: Series) -> Steps:
 
     first, last = _spans(starts)
     here = np.arange(len(rows))
-    acted, rewarded = here + schema.action_offset, here + schema.reward_offset
-    aligned = (np.minimum(acted, rewarded) >= first) & (np.maximum(acted, rewarded) <= last)
+    aligned = _aligned(starts, schema)
     kept = aligned & ~final & ((here < last) | terminal)
     ends = kept & ~(_next(kept) & (here < last))
     dropped = {
@@ -70,8 +73,8 @@ def cut(series: Series) -> Steps:
     return Steps(
         observed=rows[windows(starts, schema.history)[kept]],
         following=rows[np.minimum(here + 1, last)[kept]],
-        acted=rows[acted[kept]],
-        rewarded=rows[rewarded[kept]],
+        acted=rows[here[kept] + schema.action_offset],
+        rewarded=rows[here[kept] + schema.reward_offset],
         terminals=(ends & terminal[last])[kept],
         ends=ends[kept],
         table=table,
@@ -81,19 +84,33 @@ def cut(series: Series) -> Steps:
     )
 
 
-def episode_starts(series: Series, missing: np.ndarray) -> np.ndarray:
-    """Where a policy's history begins afresh, for rows that need no action and no reward."""
+def episode_starts(series: Series) -> np.ndarray:
+    """For rows that need no action and no reward."""
     schema = series.table.schema
     flagged = series.flag(schema.terminal) | series.flag(schema.timeout) | schema.one_step
     final = _final_rows(series, flagged, series.blank(schema.action or ()))
     starts = series.groups | series.gaps | _previous(flagged & ~_next(final) | _previous(flagged) & final)
-    return _segmented(starts, schema.segment, final) | _previous(missing)
+    return _segmented(starts, schema.segment, final)
+
+
+def shifted(starts: np.ndarray, offset: int) -> np.ndarray:
+    """For each row, the one `offset` rows on in its episode, or -1."""
+    there, (first, last) = np.arange(len(starts)) + offset, _spans(starts)
+    return np.where((first <= there) & (there <= last), there, -1)
 
 
 def windows(starts: np.ndarray, history: int) -> np.ndarray:
     """For each row, the last `history` rows up to it. An episode's first row stands in for earlier ones."""
     back = np.arange(max(history, 1) - 1, -1, -1, dtype=np.int32)
     return np.maximum(np.arange(len(starts), dtype=np.int32)[:, None] - back, _spans(starts)[0][:, None])
+
+
+def _aligned(starts: np.ndarray, schema: Schema) -> np.ndarray:
+    """The rows whose action and reward lie inside their own episode."""
+    aligned = np.ones(len(starts), bool)
+    for offset in {schema.action_offset, schema.reward_offset} - {0}:
+        aligned &= shifted(starts, offset) >= 0
+    return aligned
 
 
 def _previous(marked: np.ndarray) -> np.ndarray:
@@ -151,10 +168,10 @@ def _missing(
 ) -> np.ndarray:
     """The rows that lack a value which some transition would use."""
     table, schema = series.table, series.table.schema
-    here, (first, last) = np.arange(len(starts)), _spans(starts)
+    deciding = _aligned(starts, schema) & ~final
 
     def used(offset: int) -> np.ndarray:
-        return (first <= here - offset) & (here - offset <= last) & ~(final & (offset <= 0))
+        return np.roll(deciding, offset)
 
     uses = [
         (schema.obs or [], ~late),

@@ -16,10 +16,11 @@ from offrl.data.tables import files, numbers
 from offrl.data.tables.batches import Batch, Opened
 from offrl.data.tables.formulas import Formula
 from offrl.data.tables.labels import Labels, as_text
+from offrl.data.tables.names import TIME, resembles
 from offrl.data.tables.roles import Roles, derived_from, expanded, named_columns
 from offrl.errors import InputError
 
-BYTES_PER_ROW = 32  # For the indices that order and cut the rows.
+BYTES_PER_ROW, BYTES_PER_CELL = 48, 6  # A third of what ordering, cutting and pairing the rows takes.
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Table:
 def read(source: Any, schema: Schema, budget: Budget, optional: Collection[str] = ()) -> Table:
     """Read a file or a data frame. The `optional` options are dropped if their columns are absent."""
     formulas = {name: Formula(name, text) for name, text in (schema.derive or {}).items()}
-    wanted = derived_from(named_columns(schema.without(*optional)), formulas)
+    wanted = derived_from(named_columns(schema), formulas)
     with files.opened(source, schema, wanted, budget) as opened:
         schema = expanded(schema, opened, formulas, optional)
         roles = Roles.of(schema, formulas)
@@ -100,8 +101,11 @@ class _Gatherer:
                 name: numbers.without_marks(batch.columns[position], self.schema.na or ())
                 for name, position in self.positions.items()
             }
-            size = (BYTES_PER_ROW + 4 * len(cells)) * len(batch.lines)
+            size = (BYTES_PER_ROW + BYTES_PER_CELL * len(cells)) * len(batch.lines)
             size += sum(column.nbytes for name, column in cells.items() if name not in self.converted)
+            if not lines:
+                self.budget.require_room(self.opened.origin, size * self.opened.rows // len(batch.lines))
+                self._doubt_order(batch)
             self.budget.take(self.opened.origin, size)
             lines.append(batch.lines)
             for name, chunks in texts.items():
@@ -137,21 +141,33 @@ class _Gatherer:
         for row in np.flatnonzero(skipped)[:8]:
             if self._holds_numbers(batch, row):
                 self.warnings.append(f"{self._row(batch, row)} holds numbers, and --skip-rows leaves it out.")
-        kept = ~skipped & ~empty_rows(batch.columns)
-        if (
-            is_first
-            and self.opened.has_layout
-            and kept.any()
-            and self._holds_units(batch, row := kept.argmax())
-        ):
-            kept[row] = False
-            self.warnings.append(
-                f"{self._row(batch, row)} has no numbers, so it is read as units and left out. Confirm that "
-                f"with --skip-rows {batch.lines[row]}."
-            )
+        kept = ~skipped
+        if self.opened.has_layout:
+            kept &= ~empty_rows(batch.columns)
+            if is_first and kept.any() and self._holds_units(batch, row := kept.argmax()):
+                kept[row] = False
+                self.warnings.append(
+                    f"{self._row(batch, row)} has no numbers, so it is read as units and left out. Confirm "
+                    f"that with --skip-rows {batch.lines[row]}."
+                )
         return (
             batch if kept.all() else Batch(batch.lines[kept], [each.filter(kept) for each in batch.columns])
         )
+
+    def _doubt_order(self, batch: Batch) -> None:
+        """Even dates as text mostly rise from one row to the next."""
+        if self.schema.time or self.schema.one_step:
+            return
+        for position, name in enumerate(self.opened.header.names):
+            cells = batch.columns[position]
+            comparable = cells.null_count < len(cells) and not pa.types.is_nested(cells.type)
+            if comparable and resembles(name, TIME) and position not in self.positions.values():
+                falls, rises = (numbers.where(f(cells[1:], cells[:-1])).sum() for f in (pc.less, pc.greater))
+                if falls > rises:
+                    self.warnings.append(
+                        f"{self.opened.origin} seems to have its newest row first, and is read in that "
+                        f"order. To sort it, give --time '{name}'."
+                    )
 
     def _row(self, batch: Batch, row: int | np.integer) -> str:
         return f"{self.opened.origin}, {self.opened.unit} {batch.lines[row]}"
@@ -234,7 +250,7 @@ def _refuse_totals(table: Table) -> None:
         for values in table.numbers.values()
         if np.abs(values[-1]) > 0 and np.count_nonzero(np.abs(values[:-1]) > 0) > 3
     ]
-    if sum(sums) > len(sums) / 2:
+    if sum(sums) > max(len(sums) / 2, 1):  # One column of small whole numbers may do it by chance.
         raise InputError(
             f"{table.origin}, {table.unit} {table.lines[-1]} holds the totals of the rows above it. Leave "
             f"it out with --skip-rows {table.lines[-1]}."

@@ -20,6 +20,7 @@ DAY_FORMATS = {
     None: ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y"),
     "dmy": ("%d %m %Y", "%d %m %y"),
     "mdy": ("%m %d %Y", "%m %d %y"),
+    "ymd": ("%y %m %d",),
 }
 CLOCK = (
     r"(?i)^(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m)? ?"
@@ -150,21 +151,22 @@ def _day_seconds(table: Table, days: list[str], codes: np.ndarray) -> np.ndarray
     if order is None and all(re.fullmatch(r"\d\d?\.\d\d?\.\d{4}", day) for day in days):
         order = "dmy"  # No country writes the month first with points.
     plain = pd.Series([re.sub(r"[-./,\s]+", " ", day).strip() for day in days])
+    epoch = pd.Timestamp(0).as_unit("s")
     readings = [
-        (
-            pd.to_datetime(plain, format=form, errors="coerce") - pd.Timestamp(0).as_unit("s")
-        ).dt.total_seconds()
+        (key, (pd.to_datetime(plain, format=form, errors="coerce") - epoch).dt.total_seconds())
         for key, forms in DAY_FORMATS.items()
         if key is None or order in (None, key)
         for form in forms
     ]
-    best = max(readings, key=pd.Series.count)
-    for other in readings:
-        if other.count() == len(days):
+    best = max((seconds for _, seconds in readings), key=pd.Series.count)
+    for key, other in readings:
+        # Nearly every 31/01/24 could be 2031 too. That is a rival only if it brings the days closer.
+        if other.count() == len(days) and (key != "ymd" or np.ptp(other) < np.ptp(best)):
             _refuse(
                 table,
                 np.append(other != best, False)[codes],
-                "and no date shows whether the day or the month comes first. Give --date-order dmy or mdy.",
+                f"and no date shows whether the day or the {'year' if key == 'ymd' else 'month'} comes "
+                "first. Give --date-order dmy, mdy or ymd.",
             )
     return np.append(best, np.nan)[codes]
 

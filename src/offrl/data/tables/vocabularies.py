@@ -81,6 +81,12 @@ def _logged(tables: Sequence[Table], name: str, limit: int) -> list[str]:
                 f"In column '{name}', {' and '.join(map(repr, alike))} are read as one label. If they "
                 "differ, list both under `labels` in a --schema."
             )
+    words = [next(iter(alike)) for key, alike in spellings.items() if isinstance(key, str)]
+    if 0 < len(words) < len(spellings) - len(words):
+        tables[0].warnings.append(
+            f"Column '{name}' holds numbers, and also {words[0]!r}, which is read as one more label. If it "
+            "marks a missing value, give it to --na."
+        )
     return sorted((alike.most_common(1)[0][0] for alike in spellings.values()), key=sort_key)
 
 
