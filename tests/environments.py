@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 
-from tests.tasks import EPISODE, best_action
+from tests.tasks import EPISODE, best_action, best_choice
 
 TRACKING = "tests.environments:Tracking-v0"
 
@@ -41,6 +41,40 @@ class Scripted(Tracking):
 
     def reward(self, action):
         return next(self.returns) if self.time == 0 else 0.0
+
+
+class Choosing(Tracking):
+    """The task behind `tests.tasks.choices`."""
+
+    action_space = gym.spaces.Discrete(3)
+
+    def reward(self, action):
+        return float(action == best_choice(self.state))
+
+
+class Masked(Choosing):
+    """Its second observation forbids one action, and taking that fails."""
+
+    def reset(self, **options):
+        return super().reset(**options)[0], self.info()
+
+    def step(self, action):
+        assert self.info()["action_mask"][action], "a forbidden action"
+        return *super().step(action)[:4], self.info()
+
+    def info(self):
+        return {"action_mask": np.int8(np.arange(3) != best_choice(self.state[::-1]))}
+
+
+class Watched(Choosing):
+    """Shows which third the first number is in, as a bright column."""
+
+    observation_space = gym.spaces.Box(0, 255, (9, 8), np.uint8)
+
+    def observe(self):
+        image = self.np_random.integers(60, size=(9, 8), dtype=np.uint8)
+        image[:, 3 * best_choice(super().observe())] = 255
+        return image
 
 
 gym.register("Tracking-v0", Tracking)

@@ -19,6 +19,8 @@ SMALL = {
     "value_lr": 3e-3,
     "gamma": 0.9,
     "tau": 0.05,
+    "lr": 3e-3,
+    "target_period": 15,
 }
 
 
@@ -54,6 +56,17 @@ def logs(*, timed=False, seed=0, **changes):
         "terminals": last & timed,
         "timeouts": last & (not timed),
     } | {name: change(observations) if callable(change) else change for name, change in changes.items()}
+
+
+def best_choice(observation):
+    return np.digitize(observation[..., 0], [-1 / 3, 1 / 3])
+
+
+def choices(*, timed=False, seed=0, **changes):
+    """Like `logs`, with three discrete actions, of which `best_choice` pays 1 and the others nothing."""
+    arrays, actions = logs(timed=timed, seed=seed), np.random.default_rng(seed).integers(3, size=ROWS)
+    rewards = np.float32(actions == best_choice(arrays["observations"]))
+    return arrays | {"actions": actions, "rewards": rewards} | changes
 
 
 def observed_as(convert, arrays):

@@ -11,9 +11,14 @@ __version__ = "0.1.0"
 _HOMES = {
     "algorithms.awac": ["AWAC"],
     "algorithms.bc": ["BC"],
+    "algorithms.cql": ["CQL"],
+    "algorithms.dqn": ["DQN"],
     "algorithms.iql": ["IQL"],
+    "algorithms.mico": ["MICo"],
     "algorithms.proto": ["PROTO"],
     "algorithms.proto_td3": ["PROTOTD3"],
+    "algorithms.qrdqn": ["QRDQN"],
+    "algorithms.rainbow": ["Rainbow"],
     "algorithms.rebrac": ["ReBRAC"],
     "algorithms.sac": ["SAC"],
     "algorithms.sql_eql": ["EQL", "SQL"],
@@ -40,9 +45,14 @@ _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names
 if TYPE_CHECKING:
     from offrl.algorithms.awac import AWAC as AWAC
     from offrl.algorithms.bc import BC as BC
+    from offrl.algorithms.cql import CQL as CQL
+    from offrl.algorithms.dqn import DQN as DQN
     from offrl.algorithms.iql import IQL as IQL
+    from offrl.algorithms.mico import MICo as MICo
     from offrl.algorithms.proto import PROTO as PROTO
     from offrl.algorithms.proto_td3 import PROTOTD3 as PROTOTD3
+    from offrl.algorithms.qrdqn import QRDQN as QRDQN
+    from offrl.algorithms.rainbow import Rainbow as Rainbow
     from offrl.algorithms.rebrac import ReBRAC as ReBRAC
     from offrl.algorithms.sac import SAC as SAC
     from offrl.algorithms.sql_eql import EQL as EQL

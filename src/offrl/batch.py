@@ -7,18 +7,24 @@ from jax import Array
 Metrics = dict[str, Array]
 """Scalars that an update reports."""
 
+ERRORS = "errors"
+"""The one metric that is no scalar: each sample's unweighted loss, from which priorities are set."""
+
 
 class Batch(NamedTuple):
     """Transitions with scaled observations and rewards, and actions in [-1, 1] or 0..n-1."""
 
     observation: Array  # [B, features]
     action: Array  # [B, d], or [B] if discrete
-    reward: Array  # [B]
-    next_observation: Array
-    discount: Array  # [B]: gamma
+    reward: Array  # [B]: the discounted sum over a window of n steps, where n is usually 1
+    next_observation: Array  # At the window's end.
+    discount: Array  # [B]: gamma^n
     continues: Array  # [B]: 0 after a true terminal, and 1 otherwise, after a time-out too
     next_action: Array  # What the logs did in the next state.
     has_next_action: Array  # [B]: 0 where that is not known
+    mask: Array | None = None  # bool [B, actions]: those allowed, where some are not
+    next_mask: Array | None = None
+    weight: Array | None = None  # [B]: importance weights, where replay is prioritised
 
 
 class Clock(NamedTuple):

@@ -58,3 +58,19 @@ def temperature_loss(temperature: Array, entropy: Array, target_entropy: float) 
     """alpha sg(entropy - H*): entropy above its target lowers the temperature (Haarnoja et al., 2018)."""
     loss = temperature * stop_gradient(entropy - target_entropy)
     return loss, {"alpha_loss": loss}
+
+
+def huber(error: Array, threshold: float = 1.0) -> Array:
+    """x^2 / 2 up to the threshold k, and k (|x| - k / 2) beyond it."""
+    size = jnp.abs(error)
+    return jnp.where(size <= threshold, jnp.square(error) / 2, threshold * (size - threshold / 2))
+
+
+def distributional_target(batch: Batch, next_returns: Array) -> Array:
+    """R + g m z, for each of the next state's N returns z."""
+    return stop_gradient(batch.reward[:, None] + (batch.discount * batch.continues)[:, None] * next_returns)
+
+
+def among_allowed(scores: Array, mask: Array | None) -> Array:
+    """Scores [B, actions] with the forbidden ones so low that they never win, and have no probability."""
+    return scores if mask is None else jnp.where(mask, scores, -1e30)

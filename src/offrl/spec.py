@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ Where actions are masked, `MASK` names one more: bool [batch, actions], true for
 
 MASK = "mask"
 
+SMALLEST_IMAGE, LARGE_IMAGE = 8, 36  # Pixels along the shorter side.
+
 
 class Category(NamedTuple):
     """One number of a flattened part that is a label, from `start` to `start + size - 1`."""
@@ -31,16 +33,55 @@ class Category(NamedTuple):
     size: int
 
 
+class Image(NamedTuple):
+    """A stack of frames [frames, height, width, channels], flattened into the features from `start` on."""
+
+    start: int
+    frames: int
+    height: int
+    width: int
+    channels: int
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.frames * self.height * self.width * self.channels
+
+    @property
+    def large(self) -> bool:
+        return min(self.height, self.width) >= LARGE_IMAGE
+
+    def channels_last(self, pixels: Any) -> Any:
+        """From [batch, pixels] to [batch, height, width, frames x channels]."""
+        stacked = pixels.reshape(-1, *self[1:]).transpose(0, 2, 3, 1, 4)
+        return stacked.reshape(-1, self.height, self.width, self.frames * self.channels)
+
+    def filtered(self, filters: int, stride: int) -> Image:
+        """What a convolution with "same" padding makes of it."""
+        return Image(self.start, 1, math.ceil(self.height / stride), math.ceil(self.width / stride), filters)
+
+
 @dataclass(frozen=True)
 class Part:
     """One array of an observation. A plain array is the only part, and has an empty route."""
 
     route: Route
     shape: tuple[int, ...]
-    dtype: str = "float32"  # Images keep "uint8".
+    dtype: str = "float32"  # Images keep "uint8" or "bool".
     categories: tuple[Category, ...] = ()
     names: tuple[str, ...] = ()  # Where the user named them: one for each number on the last axis.
     vocabularies: tuple[tuple[str, ...], ...] = ()  # For each category, the user's labels in index order.
+
+    @property
+    def image(self) -> Image | None:
+        """Bytes or truth values of shape [H, W], [H, W, C], [frames, H, W] or [frames, H, W, C]."""
+        shape = self.shape
+        if self.dtype not in ("uint8", "bool") or self.categories or not 2 <= len(shape) <= 4:
+            return None
+        if len(shape) == 2:
+            shape = (1, *shape, 1)
+        elif len(shape) == 3:
+            shape = (*shape, 1) if shape[0] < shape[2] else (1, *shape)
+        return Image(0, *shape) if min(shape[1:3]) >= SMALLEST_IMAGE else None
 
     @property
     def name(self) -> str:
@@ -91,10 +132,24 @@ class Spec:
     def masked(self) -> bool:
         return isinstance(self.action, Discrete) and self.action.masked
 
+    def with_masks(self) -> Spec:
+        assert isinstance(self.action, Discrete)
+        return replace(self, action=replace(self.action, masked=True))
+
     @property
     def features(self) -> int:
         """The width that networks see: all parts joined, with each category one-hot."""
         return sum(part.size + sum(c.size - 1 for c in part.categories) for part in self.parts)
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        """Where the features hold images. One-hot categories come after all the numbers."""
+        found, start = [], 0
+        for part in self.parts:
+            if part.image:
+                found.append(part.image._replace(start=start))
+            start += part.size - len(part.categories)
+        return tuple(found)
 
     def split(self, observation: Any) -> Observations:
         """The arrays of an observation, or of a batch of them, matched by name and never by order."""

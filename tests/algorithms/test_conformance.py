@@ -10,12 +10,14 @@ import offrl
 from offrl.algorithms import ActorCritic
 from offrl.algorithms.registry import AGENTS
 from offrl.nn import Normal, SquashedActor
+from offrl.spec import Continuous
 from tests import tasks
 from tests.reference import assert_close
 from tests.tasks import ROWS, bits, logs, saved, small, train
 
 LEARN_VALUES = [name for name, agent in AGENTS.items() if issubclass(agent, ActorCritic)]
-every_agent = pytest.mark.parametrize("name", AGENTS)
+CONTINUOUS = [name for name, agent in AGENTS.items() if Continuous in agent.suits]
+every_agent = pytest.mark.parametrize("name", CONTINUOUS)
 every_critic = pytest.mark.parametrize("name", LEARN_VALUES)
 
 LOW, HIGH = np.array([0, -30]), np.array([120, -10])

@@ -7,8 +7,8 @@ import gymnasium as gym
 import jax.numpy as jnp
 
 from offrl import BC
-from offrl.algorithms import Agent, setting
-from offrl.nn import MLP, DeterministicActor, Learner
+from offrl.algorithms import ActorAgent, setting
+from offrl.nn import DeterministicActor, Learner
 from offrl.nn.initialisers import fan_in_uniform
 from tests.environments import Tracking
 
@@ -17,13 +17,13 @@ class State(NamedTuple):
     actor: Learner
 
 
-class Steady(Agent):
+class Steady(ActorAgent):
     """Learns to give one action everywhere."""
 
     level: float = setting(0.0, "That action.")
 
     def init(self, rng, spec):
-        return State(Learner.of(DeterministicActor(MLP(rng, self.actor_sizes(spec), fan_in_uniform))))
+        return State(Learner.of(DeterministicActor(self.actor_body(rng, spec, fan_in_uniform))))
 
     def update(self, state, batch, key, clock):
         def loss(actor):

@@ -4,6 +4,7 @@ import pytest
 
 from offrl.nn import MLP, DeterministicActor, Dropout, Learner
 from offrl.nn.initialisers import glorot
+from offrl.nn.layers import convolve
 from tests.reference import assert_close
 
 
@@ -41,3 +42,14 @@ def test_learner_takes_adams_steps():
     assert_close(learner.network, [-0.1])
     # The corrected moments are then 0.08 / 0.19 and 0.004996 / 0.001999.
     assert_close(learner.apply(np.float32([-1]), 0.1).network, [-0.126634])
+
+
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (4, 2), (8, 4)])
+@pytest.mark.parametrize("size", [(12, 12), (9, 14)])
+def test_convolution_agrees_with_xlas_own(side, stride, size):
+    rng = np.random.default_rng(0)
+    images, weight = np.float32(rng.random((2, *size, 3))), np.float32(rng.normal(size=(side, side, 3, 5)))
+    layout = ("NHWC", "HWIO", "NHWC")
+    with jax.default_matmul_precision("highest"):
+        expected = jax.lax.conv_general_dilated(images, weight, (stride,) * 2, "SAME", None, None, layout)
+        assert_close(jax.jit(convolve, static_argnums=2)(images, weight, stride), expected.reshape(-1, 5))

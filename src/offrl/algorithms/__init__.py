@@ -1,8 +1,18 @@
 """A file for each algorithm, and what an algorithm of your own builds on."""
 
-from offrl.algorithms.agent import ActorCritic, Agent
+from offrl.algorithms.agent import ActorAgent, ActorCritic, Agent, OnlineAgent
 from offrl.algorithms.registry import register
 from offrl.algorithms.settings import setting
 from offrl.batch import Batch, Clock, Metrics
 
-__all__ = ["ActorCritic", "Agent", "Batch", "Clock", "Metrics", "register", "setting"]
+__all__ = [
+    "ActorAgent",
+    "ActorCritic",
+    "Agent",
+    "Batch",
+    "Clock",
+    "Metrics",
+    "OnlineAgent",
+    "register",
+    "setting",
+]

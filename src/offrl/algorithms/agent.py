@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self, dataclass_transform
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from offrl.algorithms.settings import Setting, nearest, read_settings, setting
+from offrl.algorithms.record import Record
+from offrl.algorithms.settings import nearest, setting
 from offrl.batch import Batch, Clock, Metrics
 from offrl.errors import InputError
 from offrl.nn import MLP, Critics, NormPlace, QFunctions
@@ -19,35 +18,10 @@ from offrl.nn.initialisers import Initialiser
 from offrl.policy import Network
 from offrl.spec import Continuous, Spec
 
-
-@dataclass_transform(kw_only_default=True, frozen_default=True)
-class _Record:
-    """Makes each subclass a frozen dataclass that checks its settings, and a pytree of its floats."""
-
-    declared: ClassVar[dict[str, Setting]]
-
-    def __init_subclass__(cls) -> None:
-        cls.declared = read_settings(dataclasses.dataclass(frozen=True, kw_only=True)(cls))
-        jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
-
-    def __post_init__(self) -> None:
-        for name, declared in self.declared.items():
-            object.__setattr__(self, name, declared.check(getattr(self, name)))
-
-    def _flatten(self) -> tuple[list[Any], Any]:
-        traced = tuple(name for name, each in self.declared.items() if each.type is float or each.traced)
-        static = tuple((name, getattr(self, name)) for name in self.declared if name not in traced)
-        return [getattr(self, name) for name in traced], (traced, static)
-
-    @classmethod
-    def _unflatten(cls, layout: Any, values: Any) -> Self:
-        traced, static = layout
-        record = object.__new__(cls)  # Traced values cannot be checked.
-        record.__dict__.update(zip(traced, values, strict=True), **dict(static))
-        return record
+RewardScaling = Literal["standard", "deviation", "return-range", "raw"]
 
 
-class Agent(_Record):
+class Agent(Record):
     """The settings that every agent has, and the methods that the trainer calls."""
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -57,10 +31,6 @@ class Agent(_Record):
 
     batch_size: int = setting(256, "Transitions in each update.", at_least=1)
     hidden: tuple[int, ...] = setting((256, 256), "Widths of the hidden layers.", at_least=1)
-    actor_lr: float = setting(3e-4, "The actor's learning rate.", at_least=0)
-    actor_schedule: Literal["constant", "cosine"] = setting(
-        "constant", "Whether the actor's rate decays to zero over schedule_steps. Online it is constant."
-    )
     schedule_steps: int | None = setting(
         None, "Steps over which schedules run. None: the run's first --steps.", at_least=1, traced=True
     )
@@ -78,7 +48,15 @@ class Agent(_Record):
         raise NotImplementedError
 
     def policy(self, state: Any) -> Network:
-        return state.actor.network.export()
+        raise NotImplementedError
+
+    def suited_to(self, spec: Spec) -> Self:
+        """The agent with the defaults that suit these observations."""
+        return self
+
+    def fitted_to(self, rewards: Callable[[], np.ndarray]) -> Self:
+        """The agent with any settings that follow from a sample of scaled rewards. A run keeps them."""
+        return self
 
     @property
     def discount(self) -> float:
@@ -102,39 +80,41 @@ class Agent(_Record):
             )
         return cls.presets[name]
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.declared}
 
-    def replace(self, **changes: Any) -> Self:
-        return type(self)(**{**self.settings, **changes})
+class ActorAgent(Agent):
+    """An agent whose state has the field `actor`."""
+
+    actor_lr: float = setting(3e-4, "The actor's learning rate.", at_least=0)
+    actor_schedule: Literal["constant", "cosine"] = setting(
+        "constant", "Whether the actor's rate decays to zero over schedule_steps. Online it is constant."
+    )
+
+    def policy(self, state: Any) -> Network:
+        return state.actor.network.export()
 
     def actor_rate(self, clock: Clock) -> float | Array:
         if self.actor_schedule == "constant" or clock.online:
             return self.actor_lr
         return self.actor_lr * (1 + jnp.cos(jnp.pi * clock.progress)) / 2
 
-    def actor_sizes(self, spec: Spec) -> tuple[int, ...]:
-        return (spec.features, *self.hidden, spec.action.size)
+    def actor_body(
+        self, rng: np.random.Generator, spec: Spec, init: Initialiser, output_init: Initialiser | None = None
+    ) -> MLP:
+        sizes = (spec.features, *self.hidden, spec.action.size)
+        return MLP(rng, sizes, init, output_init=output_init, images=spec.images)
 
 
-class ActorCritic(Agent):
-    """An agent that learns from rewards, and so can go on learning online.
-
-    Its state has the fields `actor` and `critics`.
-    """
+class OnlineAgent(Agent):
+    """An agent that learns from rewards, and so can go on learning online."""
 
     gamma: float = setting(0.99, "The discount.", at_least=0, at_most=1)
-    tau: float = setting(0.005, "How far the targets move towards the live networks.", at_least=0, at_most=1)
-    critic_lr: float = setting(3e-4, "The critics' learning rate.", at_least=0)
-    critics: int = setting(2, "How many Q networks there are.", at_least=1)
-    critic_hidden: tuple[int, ...] | None = setting(None, "Their widths. None: as hidden.", at_least=1)
-    critic_norm: NormPlace = setting("none", "Where they have LayerNorm.")
-    reward_scaling: Literal["standard", "deviation", "return-range", "raw"] = setting(
+    n_step: int = setting(1, "Rewards that a target sums before it bootstraps.", at_least=1, at_most=100)
+    reward_scaling: RewardScaling = setting(
         "standard",
         "deviation: divide by the logs' standard deviation. standard: also measure values from their mean. "
         "return-range: make the logged returns span 1,000. Without logs, always raw.",
     )
+    reward_clip: float | None = setting(None, "First limit each reward to plus or minus this.", above=0)
     reward_shift: float = setting(0.0, "Added to each reward before it is scaled.")
     reward_scale: float = setting(1.0, "Multiplies each reward after it is scaled.", above=0)
     updates_per_step: float = setting(
@@ -169,7 +149,24 @@ class ActorCritic(Agent):
         return state
 
     def explore(self, state: Any, observation: Array, noise: Array) -> Array:
-        """Actions in [-1, 1] for the environment, given standard normal noise of their shape."""
+        """Actions in [-1, 1], or a score for each discrete one, given standard normal noise of that shape."""
+        raise NotImplementedError
+
+    def random_share(self, step: int) -> float:
+        """How often a uniformly random action replaces that of `explore`, after `step` decisions."""
+        return 0.0
+
+
+class ActorCritic(OnlineAgent, ActorAgent):
+    """An agent for continuous actions, whose state has the fields `actor` and `critics`."""
+
+    tau: float = setting(0.005, "How far the targets move towards the live networks.", at_least=0, at_most=1)
+    critic_lr: float = setting(3e-4, "The critics' learning rate.", at_least=0)
+    critics: int = setting(2, "How many Q networks there are.", at_least=1)
+    critic_hidden: tuple[int, ...] | None = setting(None, "Their widths. None: as hidden.", at_least=1)
+    critic_norm: NormPlace = setting("none", "Where they have LayerNorm.")
+
+    def explore(self, state: Any, observation: Array, noise: Array) -> Array:
         return state.actor.network.explore(observation, noise)
 
     def init_critics(
@@ -177,6 +174,7 @@ class ActorCritic(Agent):
     ) -> Critics:
         sizes = (spec.features + spec.action.size, *(self.critic_hidden or self.hidden), 1)
         members = (
-            MLP(rng, sizes, init, output_init=output_init, norm=self.critic_norm) for _ in range(self.critics)
+            MLP(rng, sizes, init, output_init=output_init, norm=self.critic_norm, images=spec.images)
+            for _ in range(self.critics)
         )
         return Critics.of(QFunctions(tuple(members)))

@@ -22,7 +22,7 @@ from offrl.batch import Batch, Clock, Metrics
 from offrl.losses import td_target, weighted_likelihood_loss
 from offrl.nn import MLP, Critics, GaussianActor, Learner, Normal, QFunctions
 from offrl.nn.initialisers import fan_in_uniform
-from offrl.nn.mlp import as_parameter
+from offrl.nn.layers import as_parameter
 from offrl.spec import Spec
 
 _PUBLISHED = {
@@ -84,7 +84,7 @@ class AWAC(ActorCritic):
     )
 
     def init(self, rng: np.random.Generator, spec: Spec) -> State:
-        actor = Actor.of(MLP(rng, self.actor_sizes(spec), fan_in_uniform))
+        actor = Actor.of(self.actor_body(rng, spec, fan_in_uniform))
         return State(Learner.of(actor), self.init_critics(rng, spec, fan_in_uniform))
 
     def update(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:

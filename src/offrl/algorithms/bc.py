@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from offrl.algorithms.agent import Agent
+from offrl.algorithms.agent import ActorAgent
 from offrl.algorithms.settings import setting
 from offrl.batch import Batch, Clock, Metrics
-from offrl.nn import MLP, CategoricalActor, DeterministicActor, GaussianActor, Learner
+from offrl.losses import among_allowed
+from offrl.nn import CategoricalActor, DeterministicActor, GaussianActor, Learner
 from offrl.nn.initialisers import fan_in_uniform
 from offrl.spec import Continuous, Discrete, Spec
 
@@ -21,14 +22,16 @@ class State(NamedTuple):
     actor: Learner[Actor]
 
 
-def cross_entropy_loss(logits: Array, action: Array, penalty: float) -> Array:
-    """-E[log pi(a|s)] + b mean_k log pi(k|s)^2."""
-    log_probs = jax.nn.log_softmax(logits)
+def cross_entropy_loss(logits: Array, action: Array, penalty: float, mask: Array | None = None) -> Array:
+    """-E[log pi(a|s)] + b mean_k log pi(k|s)^2, over the actions k that s allows."""
+    log_probs = jax.nn.log_softmax(among_allowed(logits, mask))
+    if mask is not None:
+        log_probs = jnp.where(mask, log_probs, 0)
     chosen = jnp.take_along_axis(log_probs, action[:, None], axis=1)
     return -chosen.mean() + penalty * jnp.square(log_probs).mean()
 
 
-class BC(Agent):
+class BC(ActorAgent):
     """Behaviour cloning, for continuous or discrete actions."""
 
     suits: ClassVar = (Continuous, Discrete)
@@ -46,7 +49,7 @@ class BC(Agent):
     logit_penalty: float = setting(0.0, "For discrete actions: flattens the policy.", at_least=0)
 
     def init(self, rng: np.random.Generator, spec: Spec) -> State:
-        body = MLP(rng, self.actor_sizes(spec), fan_in_uniform)
+        body = self.actor_body(rng, spec, fan_in_uniform)
         if isinstance(spec.action, Discrete):
             return State(Learner.of(CategoricalActor(body)))
         return State(
@@ -61,7 +64,8 @@ class BC(Agent):
                 case GaussianActor():
                     loss = -actor(batch.observation).log_prob(batch.action).mean()
                 case CategoricalActor():
-                    loss = cross_entropy_loss(actor(batch.observation), batch.action, self.logit_penalty)
+                    logits = actor(batch.observation)
+                    loss = cross_entropy_loss(logits, batch.action, self.logit_penalty, batch.mask)
             return loss, {"actor_loss": loss}
 
         actor, metrics = state.actor.step(actor_loss, self.actor_rate(clock))

@@ -48,9 +48,9 @@ class InSample(ActorCritic):
         raise NotImplementedError
 
     def init(self, rng: np.random.Generator, spec: Spec) -> State:
-        actor = GaussianActor.of(MLP(rng, self.actor_sizes(spec), orthogonal))
+        actor = GaussianActor.of(self.actor_body(rng, spec, orthogonal))
         sizes = (spec.features, *(self.critic_hidden or self.hidden), 1)
-        value = ValueFunction(MLP(rng, sizes, orthogonal, norm=self.value_norm))
+        value = ValueFunction(MLP(rng, sizes, orthogonal, norm=self.value_norm, images=spec.images))
         return State(Learner.of(actor), Learner.of(value), self.init_critics(rng, spec, orthogonal))
 
     def update(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:

@@ -18,7 +18,7 @@ from offrl.algorithms.settings import setting
 from offrl.batch import Batch, Clock, Metrics
 from offrl.losses import td_target, temperature_loss
 from offrl.nn import GaussianActor, Learner, Normal, QFunctions, polyak
-from offrl.nn.mlp import as_parameter
+from offrl.nn.layers import as_parameter
 
 
 def regulariser(action: Array, policy: Normal, anchor: Normal, alpha: Array, eta: Array) -> Array:

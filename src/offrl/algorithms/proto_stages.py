@@ -20,7 +20,7 @@ from offrl.algorithms.in_sample import ACTION_LIMIT, ANTMAZE, LOCOMOTION, UNSCAL
 from offrl.algorithms.settings import setting
 from offrl.batch import Batch, Clock, Metrics
 from offrl.losses import expectile_loss, exponential_weights
-from offrl.nn import MLP, Critics, GaussianActor, Learner, Normal, NormPlace, QFunctions, ValueFunction
+from offrl.nn import Critics, GaussianActor, Learner, Normal, NormPlace, QFunctions, ValueFunction
 from offrl.nn.initialisers import orthogonal
 from offrl.spec import Spec
 
@@ -97,7 +97,7 @@ class ProtoStages(InSample):
 
     def init(self, rng: np.random.Generator, spec: Spec) -> Any:
         actor, value, critics = super().init(rng, spec)
-        behaviour = GaussianActor.of(MLP(rng, self.actor_sizes(spec), orthogonal))
+        behaviour = GaussianActor.of(self.actor_body(rng, spec, orthogonal))
         return OfflineState(actor, value, critics, Learner.of(behaviour) if self.behaviour_model else None)
 
     def update(self, state: Any, batch: Batch, key: Array, clock: Clock) -> tuple[Any, Metrics]:

@@ -16,7 +16,7 @@ from offrl.algorithms.settings import setting
 from offrl.algorithms.td3_family import State, TD3Family
 from offrl.batch import Batch, Clock, Metrics
 from offrl.losses import q_normaliser, td_target
-from offrl.nn import MLP, DeterministicActor, Learner, NormPlace, polyak
+from offrl.nn import DeterministicActor, Learner, NormPlace, polyak
 from offrl.nn.initialisers import Weights, fan_in_uniform, uniform
 from offrl.spec import Spec
 
@@ -65,7 +65,7 @@ class ReBRAC(TD3Family):
     )
 
     def init(self, rng: np.random.Generator, spec: Spec) -> State:
-        actor = DeterministicActor(MLP(rng, self.actor_sizes(spec), _hidden_init, output_init=uniform(1e-3)))
+        actor = DeterministicActor(self.actor_body(rng, spec, _hidden_init, output_init=uniform(1e-3)))
         return State(Learner.of(actor), actor, self.init_critics(rng, spec, _hidden_init, uniform(3e-3)))
 
     def update(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:

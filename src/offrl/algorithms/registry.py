@@ -8,12 +8,17 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from offrl.algorithms.agent import ActorCritic, Agent
+from offrl.algorithms.agent import Agent, OnlineAgent
 from offrl.algorithms.awac import AWAC
 from offrl.algorithms.bc import BC
+from offrl.algorithms.cql import CQL
+from offrl.algorithms.dqn import DQN
 from offrl.algorithms.iql import IQL
+from offrl.algorithms.mico import MICo
 from offrl.algorithms.proto import PROTO
 from offrl.algorithms.proto_td3 import PROTOTD3
+from offrl.algorithms.qrdqn import QRDQN
+from offrl.algorithms.rainbow import Rainbow
 from offrl.algorithms.rebrac import ReBRAC
 from offrl.algorithms.sac import SAC
 from offrl.algorithms.settings import nearest
@@ -37,6 +42,10 @@ AGENTS: dict[str, type[Agent]] = {
     "sac": SAC,
     "proto": PROTO,
     "proto-td3": PROTOTD3,
+    "dqn": DQN,
+    "qrdqn": QRDQN,
+    "rainbow": Rainbow,
+    "cql": CQL,
 }
 
 
@@ -72,27 +81,55 @@ def name_of(agent: type[Agent]) -> str:
     return next(names, f"{agent.__module__}:{agent.__qualname__}")
 
 
-def configure(agents: Sequence[Agent], preset: str | None, settings: Mapping[str, Any]) -> list[Agent]:
-    """Apply a preset, then settings. `KEY` goes to each agent that has it, and `AGENT.KEY` to one."""
+def configure(
+    agents: Sequence[Agent], preset: str | None, settings: Mapping[str, Any], aux: MICo | str | None = None
+) -> list[Agent]:
+    """Apply a preset, then settings. `KEY` goes to each agent that has it, and `AGENT.KEY` to one.
+
+    `mico.KEY` and `AGENT.mico.KEY` change an agent's `aux`.
+    """
+    settings = {"aux": aux, **settings} if aux else settings
     names = [name_of(type(agent)) for agent in agents]
     changes = [dict(agent.preset_settings(preset)) if preset else {} for agent in agents]
-    for key in sorted(settings, key=lambda key: "." in key):  # The more specific wins.
-        owner, _, field = key.replace(" ", "").rpartition(".")
+    mico_changes: list[dict[str, Any]] = [{} for _ in agents]
+    for key in sorted(settings, key=lambda key: key.count(".")):  # The more specific wins.
+        owner, field, mico_field = _split_key(key)
         chosen = [i for i, name in enumerate(names) if owner.lower() in ("", name.lower())]
         if not chosen:
             raise InputError(f"The setting {key} is for '{owner}', but this run trains {', '.join(names)}.")
         having = [i for i in chosen if field in agents[i].declared]
+        if not having and field == "aux":
+            able = ", ".join(name for name, agent in AGENTS.items() if "aux" in agent.declared)
+            raise InputError(
+                f"{' and '.join(names[i] for i in chosen)} cannot take MICo. These agents can: {able}."
+            )
         if not having:
             known = {known for i in chosen for known in agents[i].declared}
             raise InputError(
                 f"There is no setting '{field}' in {' or '.join(names[i] for i in chosen)}."
                 f"{nearest(field, sorted(known))} `offrl agents {names[chosen[0]]}` lists the settings."
             )
-        if len({agents[i].declared[field].doc for i in having}) > 1:
+        if field != "aux" and len({agents[i].declared[field].doc for i in having}) > 1:
             logger.warning(f"{field} means different things to these agents. AGENT.{field} sets it for one.")
         for i in having:
-            changes[i][field] = settings[key]
-    return [agent.replace(**change) for agent, change in zip(agents, changes, strict=True)]
+            (changes if mico_field is None else mico_changes)[i][mico_field or field] = settings[key]
+    changed = [agent.replace(**change) for agent, change in zip(agents, changes, strict=True)]
+    return [_change_mico(agent, change) for agent, change in zip(changed, mico_changes, strict=True)]
+
+
+def _split_key(key: str) -> tuple[str, str, str | None]:
+    """The agent that a key names, if any; its setting; and MICo's, if that setting is `aux`."""
+    owner, _, field = key.replace(" ", "").rpartition(".")
+    outer, _, inner = owner.rpartition(".")
+    return (outer, "aux", field) if inner.lower() == "mico" else (owner, field, None)
+
+
+def _change_mico(agent: Agent, changes: Mapping[str, Any]) -> Agent:
+    if not changes:
+        return agent
+    if agent.settings["aux"] is None:
+        raise InputError(f"mico.{next(iter(changes))} is set, but MICo is off. Add --aux mico.")
+    return agent.replace(aux=MICo(**{**agent.settings["aux"], **changes}))
 
 
 def check_suits(agent: Agent, spec: Spec) -> None:
@@ -108,11 +145,9 @@ def check_online(agent: Agent, spec: Spec) -> None:
     suited = [
         n
         for n, other in AGENTS.items()
-        if issubclass(other, ActorCritic) and isinstance(spec.action, other.suits)
+        if issubclass(other, OnlineAgent) and isinstance(spec.action, other.suits)
     ]
-    if not suited:
-        raise InputError("No agent learns discrete actions online. bc learns them from logs.")
-    if not isinstance(agent, ActorCritic):
+    if not isinstance(agent, OnlineAgent):
         raise InputError(
             f"{name_of(type(agent))} needs logs. Give DATA, or train one of {', '.join(suited)}."
         )

@@ -6,7 +6,7 @@ import dataclasses
 import difflib
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from offrl.errors import InputError
@@ -59,6 +59,8 @@ class Setting:
         """What a value must be, in words."""
         if get_origin(self.type) is Literal:
             words = "one of " + ", ".join(get_args(self.type))
+        elif dataclasses.is_dataclass(self.type):
+            words = self.type.__name__.lower()  # type: ignore[union-attr]
         else:
             kinds = {float: "a number", int: "a whole number", bool: "true or false", str: "text"}
             words = kinds.get(self.type, "whole numbers separated by commas")
@@ -74,6 +76,8 @@ class Setting:
             for number in converted if isinstance(converted, tuple) else (converted,):
                 if not all(_COMPARISONS[relation](number, limit) for relation, limit in self.limits.items()):
                     raise ValueError(number)
+        except InputError:
+            raise
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"The setting {self.name} cannot be {value!r}. Give {self.expected}.") from error
         return converted
@@ -108,6 +112,10 @@ def _convert(value: Any, kind: Any) -> Any:
     if get_origin(kind) is tuple:
         members = value if isinstance(value, tuple | list) else str(value).strip("()[] ").split(",")
         return tuple(_convert(member, get_args(kind)[0]) for member in members)
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):  # A record, its settings, or its name.
+        if isinstance(value, kind | Mapping):
+            return kind(**value) if isinstance(value, Mapping) else value
+        return {kind.__name__.lower(): kind}[str(value).strip().lower()]()
     if kind is bool:
         return _TRUTH[str(value).strip().lower()]
     if kind not in (int, float):

@@ -9,7 +9,7 @@ from jax import Array
 from offrl.algorithms.agent import ActorCritic
 from offrl.algorithms.settings import setting
 from offrl.losses import smoothed_action
-from offrl.nn import MLP, Critics, DeterministicActor, Learner
+from offrl.nn import Critics, DeterministicActor, Learner
 from offrl.nn.initialisers import fan_in_uniform
 from offrl.spec import Spec
 
@@ -31,7 +31,7 @@ class TD3Family(ActorCritic):
     )
 
     def init(self, rng: np.random.Generator, spec: Spec) -> State:
-        actor = DeterministicActor(MLP(rng, self.actor_sizes(spec), fan_in_uniform))
+        actor = DeterministicActor(self.actor_body(rng, spec, fan_in_uniform))
         return State(Learner.of(actor), actor, self.init_critics(rng, spec, fan_in_uniform))
 
     def period(self, online: bool) -> int:

@@ -25,6 +25,10 @@ Data = Annotated[list[str], Argument(metavar="DATA...", help="Files, folders, gl
 RunOut = Annotated[Path, option("--out", "RUN", "The run folder. The same command resumes it.")]
 Preset = Annotated[str | None, option("--preset", "NAME", "A published recipe; see `offrl agents NAME`.")]
 Settings = Annotated[list[str] | None, option("--set", "[AGENT.]KEY=VALUE", "Change a setting. Repeatable.")]
+EnvPreset = Annotated[
+    str | None, option("--env-preset", "atari|minatar|dmc-pixels", "How to play --env from pixels.")
+]
+Aux = Annotated[str | None, option("--aux", "mico", "Add MICo's loss. --set mico.KEY=VALUE changes it.")]
 Envs = Annotated[int, Option("--envs", metavar="N", help="Online: copies that step together.")]
 Sample = Annotated[bool, Option("--sample", help="Draw actions from the policy's distribution.")]
 EvalSample = Annotated[bool, Option("--eval-sample", help="Evaluate with sampled actions.")]

@@ -20,7 +20,7 @@ from offrl.data.memory import Budget
 from offrl.data.schema import FOR_ANY_FORMAT, Schema, SchemaSource, flag_of, settle
 from offrl.data.sources import TABLE_SUFFIXES, Frame, are_tables, find
 from offrl.errors import InputError
-from offrl.spec import Continuous, Discrete, Spec
+from offrl.spec import MASK, Continuous, Discrete, Spec
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Frame
 
@@ -133,6 +133,15 @@ def _assemble(
         dropped=dict(dropped),
         warnings=tuple(warnings),
     )
+    masks = [cut.take(cut.log.masks) for cut in cuts if cut.log.masks is not None]
+    if isinstance(space, Discrete) and len(masks) == len(cuts) and masks[0].shape[-1] == space.size:
+        now, then = _join(masks).swapaxes(0, 1)
+        dataset = replace(
+            dataset,
+            spec=dataset.spec.with_masks(),
+            observations=dataset.observations | {MASK: now},
+            next_observations=dataset.next_observations | {MASK: then},
+        )
     stated = [cut.take(cut.log.propensities) for cut in cuts if cut.log.propensities is not None]
     if isinstance(space, Discrete) and len(stated) == len(cuts):
         return quality.with_propensities(dataset, _join(stated), "The recorded probability")

@@ -30,6 +30,7 @@ class Log:
     step_limit: int | None = None
     first_rows: np.ndarray | None = None  # Of each episode, where the file stores episodes apart.
     propensities: np.ndarray | None = None  # How likely it says that each logged action was.
+    masks: np.ndarray | None = None  # bool [rows, 2, choices]: those allowed in s and in s'
 
     warnings: tuple[str, ...] = ()
 

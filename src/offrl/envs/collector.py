@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,8 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from offrl.envs import EnvError, blamed_on_environment
 from offrl.envs.make import autoreset_mode
-from offrl.envs.spaces import fit_to_space
-from offrl.spec import Observations, Spec
+from offrl.envs.spaces import fit_to_space, mask_for
+from offrl.spec import MASK, Observations, Spec
 from offrl.storage import Arrays
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,16 @@ class Step(NamedTuple):
     terminals: np.ndarray
     ends: np.ndarray
     real: np.ndarray  # False where the environment only reset, and ignored the action.
+
+    def joined(self, later: Sequence[Step]) -> Step:
+        """The rows of this step, and then those of the later ones."""
+
+        def join(columns: tuple[Any, ...]) -> Any:
+            if isinstance(columns[0], dict):
+                return {name: np.concatenate([each[name] for each in columns]) for name in columns[0]}
+            return np.concatenate(columns)
+
+        return Step(*map(join, zip(self, *later, strict=True))) if later else self
 
 
 class Collector:
@@ -44,15 +55,16 @@ class Collector:
         self.observations: Observations = {}
         self._resetting = np.zeros(env.num_envs, bool)
 
-    def begin(self, position: Arrays) -> None:
-        """Start new episodes, or return to a saved `position`."""
+    def begin(self, position: Arrays) -> bool:
+        """Start new episodes, or return to a saved `position` and say so."""
         with blamed_on_environment():
             if position:
                 self.started = int(position["started"])
                 if self.resets_singly and self._replay(position):
-                    return
+                    return True
                 logger.warning("The environment did not repeat the saved episode, so a new one starts.")
-            self.observations = self._begin_episodes(np.ones(self.env.num_envs, bool))
+            self.observations = self._begin_episodes(np.ones(self.env.num_envs, bool), {})
+        return False
 
     def step(self, actions: np.ndarray) -> Step:
         """If the environment fails, `position` stays as it was before this step."""
@@ -61,11 +73,11 @@ class Collector:
             observation, rewards, terminals, timeouts, info = self.env.step(actions.copy())
             terminals = np.array(terminals, bool)
             ends, real = terminals | np.asarray(timeouts, bool), ~self._resetting
-            current = self._split(observation)
+            current = self._split(observation, info)
             final = self._final(current, info, ends) if self.mode == AutoresetMode.SAME_STEP else current
             _require_finite("reward", np.asarray(rewards, np.float32))
             if self.resets_singly and ends.any():
-                current = self._begin_episodes(ends)
+                current = self._begin_episodes(ends, current)
         if self.resets_singly:
             for index in np.flatnonzero(~ends):
                 self.actions[index].append(actions[index])
@@ -84,32 +96,37 @@ class Collector:
             **{f"observation/{name}": part for name, part in self.observations.items()},
         }
 
-    def _begin_episodes(self, mask: np.ndarray) -> Observations:
+    def _begin_episodes(self, mask: np.ndarray, current: Observations) -> Observations:
         numbers = np.where(mask, self.started + np.cumsum(mask) - 1, self.numbers)
-        observations = self._reset(mask, numbers)
+        observations = self._reset(mask, numbers, current)
         self.numbers, self.started = numbers, self.started + int(mask.sum())
         self.actions = [[] if reset else taken for reset, taken in zip(mask, self.actions, strict=True)]
         return observations
 
-    def _reset(self, mask: np.ndarray, numbers: np.ndarray) -> Observations:
+    def _reset(self, mask: np.ndarray, numbers: np.ndarray, current: Observations) -> Observations:
         seeds = [int(np.random.SeedSequence([self.seed, 1, n]).generate_state(1)[0] >> 1) for n in numbers]
         seed: Any = seeds if self.resets_singly else seeds[0]
-        return self._split(self.env.reset(seed=seed, options=None if mask.all() else {"reset_mask": mask})[0])
+        fresh = self._split(*self.env.reset(seed=seed, options=None if mask.all() else {"reset_mask": mask}))
+        if MASK in current:  # Only the environments that were reset gave their action masks again.
+            fresh[MASK] = np.where(mask[:, None], fresh[MASK], current[MASK])
+        return fresh
 
     def _replay(self, position: Arrays) -> bool:
         """The environments step together, so a shorter episode idles until it can end with the longest."""
         taken = [position[f"actions/{index}"] for index in range(self.env.num_envs)]
         longest, numbers = max(taken, key=len), position["numbers"]
         starts = len(longest) - np.array([len(actions) for actions in taken])
-        observations = self._reset(np.ones(len(taken), bool), numbers)
+        observations = self._reset(np.ones(len(taken), bool), numbers, {})
         for time in range(len(longest)):
             chosen = [
                 own[time - start] if time >= start else longest[time]
                 for own, start in zip(taken, starts, strict=True)
             ]
-            observation, _, terminals, timeouts, _ = self.env.step(np.array(chosen))
+            observation, _, terminals, timeouts, info = self.env.step(np.array(chosen))
             mask = np.asarray(terminals | timeouts, bool) | (starts == time + 1)
-            observations = self._reset(mask, numbers) if mask.any() else self._split(observation)
+            observations = self._split(observation, info)
+            if mask.any():
+                observations = self._reset(mask, numbers, observations)
         self.observations, self.numbers = observations, numbers.copy()
         self.actions = [list(actions) for actions in taken]
         return all(
@@ -121,17 +138,22 @@ class Collector:
         for index in np.flatnonzero(ends):
             for name, part in self.spec.split(info["final_obs"][index]).items():
                 final[name][index] = _require_finite(name, part)
+        if MASK in final and ends.any():
+            final[MASK][ends] = self._masks(info["final_info"])[MASK][ends]
         return final
 
-    def _split(self, observation: Any) -> Observations:
+    def _split(self, observation: Any, info: dict[str, Any]) -> Observations:
         """Copies, since an environment may reuse its arrays."""
-        return {
-            name: _require_finite(name, part.copy()) for name, part in self.spec.split(observation).items()
-        }
+        parts = self.spec.split(observation)
+        return {name: _require_finite(name, part.copy()) for name, part in parts.items()} | self._masks(info)
+
+    def _masks(self, info: dict[str, Any]) -> Observations:
+        masks = mask_for(self.spec, self.env.single_action_space, info)
+        return {} if masks is None else {MASK: masks}
 
 
 def _require_finite(name: str, array: np.ndarray) -> np.ndarray:
-    if not np.isfinite(array).all():
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
         raise EnvError(
             f"The environment returned NaN or infinity in '{name}'. Make it return finite numbers."
         )

@@ -2,15 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import iterate
+from gymnasium.wrappers import FrameStackObservation
 
 from offrl.envs import EnvSource
+from offrl.envs.presets import PRESETS
+from offrl.envs.spaces import ENV_MASK
 from offrl.errors import InputError
+
+
+def prepared(source: EnvSource, preset: str | None, history: int = 0) -> EnvSource:
+    """The environment as a policy sees it: through a preset, and with its last `history` observations."""
+    if preset is not None and preset not in PRESETS:
+        raise InputError(f"There is no environment preset '{preset}'. Choose from {', '.join(PRESETS)}.")
+    if preset is not None and isinstance(source, str):  # A function makes its environment whole.
+        source = _Named(source, partial(PRESETS[preset], source))
+    return (
+        _Named(str(source), lambda: FrameStackObservation(make_env(source), history)) if history else source
+    )
+
+
+@dataclass(frozen=True)
+class _Named:
+    """A function that messages call by its environment's id."""
+
+    name: str
+    make: Callable[[], gym.Env]
+
+    def __call__(self) -> gym.Env:
+        return self.make()
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def make_env(source: EnvSource) -> gym.Env:
@@ -44,6 +75,8 @@ def _make(source: EnvSource) -> gym.Env | VectorEnv:
             if isinstance(source, str)
             else callable(source) and source()
         )
+    except InputError:
+        raise
     except gym.error.DependencyNotInstalled as error:
         raise InputError(f'{source} needs a package: {error} For MuJoCo: pip install ".[mujoco]".') from error
     except Exception as error:
@@ -66,20 +99,24 @@ class _FirstOf(gym.Env):
         )
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
-        return self._first(self.vector.reset(seed=seed)[0]), {}
+        observation, info = self.vector.reset(seed=seed)
+        return self._first(observation), self._first_info(info)
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
-        observation, rewards, terminals, timeouts, _ = self.vector.step(
+        observation, rewards, terminals, timeouts, info = self.vector.step(
             np.stack([action] * self.vector.num_envs)
         )
         first, ends = self._first(observation), terminals | timeouts
-        result = first, float(rewards[0]), bool(terminals[0]), bool(timeouts[0]), dict[str, Any]()
+        result = first, float(rewards[0]), bool(terminals[0]), bool(timeouts[0]), self._first_info(info)
         if ends.any() and not ends[0] and autoreset_mode(self.vector) == AutoresetMode.DISABLED:
             self.vector.reset(options={"reset_mask": ends})
         return result
 
     def close(self) -> None:
         self.vector.close()
+
+    def _first_info(self, info: dict[str, Any]) -> dict[str, Any]:
+        return {ENV_MASK: info[ENV_MASK][0]} if ENV_MASK in info else {}
 
     def _first(self, observation: Any) -> Any:
         return next(iterate(self.vector.observation_space, observation))

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Env, spaces
+from gymnasium.vector import VectorEnv
 
+from offrl.envs import EnvError, blamed_on_environment
 from offrl.errors import InputError
 from offrl.spec import Category, Continuous, Discrete, Part, Route, Spec
 
 logger = logging.getLogger(__name__)
+
+ENV_MASK = "action_mask"
 
 _MINARI_ATTRIBUTES: dict[type, tuple[str, ...]] = {
     spaces.Box: ("shape", "low", "high"),
@@ -32,8 +37,8 @@ def observation_parts(space: spaces.Space, route: Route = ()) -> tuple[Part, ...
                 part for i, each in enumerate(space) for part in observation_parts(each, (*route, i))
             )
         case spaces.Box():
-            image = space.dtype == np.uint8 and len(space.shape) > 1
-            return (Part(route, space.shape, "uint8" if image else "float32"),)
+            image = space.dtype in (np.uint8, np.bool_) and len(space.shape) > 1
+            return (Part(route, space.shape, str(space.dtype) if image else "float32"),)
         case spaces.Discrete():
             starts, sizes = np.asarray(space.start), np.asarray(space.n)
         case spaces.MultiDiscrete():
@@ -58,6 +63,32 @@ def spec_of(observation_space: spaces.Space, action_space: spaces.Space, *, boun
     if bounded and isinstance(action_space, spaces.Box) and not action_space.is_bounded():
         raise InputError("The environment's actions have no bounds. Give its action space finite ones.")
     return Spec(observation_parts(observation_space), action_spec(action_space))
+
+
+def gives_masks(env: Env | VectorEnv) -> bool:
+    if not isinstance(getattr(env, "single_action_space", env.action_space), spaces.Discrete):
+        return False
+    with blamed_on_environment():
+        return ENV_MASK in env.reset(seed=0)[1]
+
+
+def mask_for(spec: Spec, space: spaces.Space, info: Mapping[str, Any]) -> np.ndarray | None:
+    """The environment's mask or masks, cut to the actions that the policy knows."""
+    action = spec.action
+    if not (isinstance(action, Discrete) and isinstance(space, spaces.Discrete)):
+        return None
+    if ENV_MASK not in info:
+        if action.masked:
+            raise EnvError(f"The policy needs masks. Make each reset and step return info['{ENV_MASK}'].")
+        return None
+    mask = np.asarray(info[ENV_MASK])
+    if mask.dtype == object:  # A vector environment gathers lists so, with None where one gave no mask.
+        mask = np.array([np.zeros(space.n) if each is None else each for each in mask])
+    if mask.shape[-1:] != (space.n,):
+        raise EnvError(
+            f"info['{ENV_MASK}'] has shape {mask.shape}. Give 0 or 1 for each of {space.n} actions."
+        )
+    return mask[..., action.start - space.start :][..., : action.size].astype(bool)
 
 
 def minari_space(space: spaces.Space) -> dict[str, Any]:

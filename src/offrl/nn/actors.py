@@ -11,7 +11,8 @@ from jax import Array
 
 from offrl.nn.distributions import Normal
 from offrl.nn.initialisers import Initialiser
-from offrl.nn.mlp import MLP, Dropout, Linear, as_parameter
+from offrl.nn.layers import Linear, as_parameter
+from offrl.nn.mlp import MLP, Dropout
 from offrl.policy import network as stored
 
 
@@ -49,9 +50,8 @@ class GaussianActor(eqx.Module):
         return self(observation).sample(noise).clip(-1, 1)
 
     def adopt(self, body: MLP, log_std: np.ndarray) -> Self:
-        return type(self)(
-            body, as_parameter(log_std.clip(-4.9, 1.9))
-        )  # Inside the clip, so that it can learn.
+        inside_the_clip = log_std.clip(-4.9, 1.9)  # So that it can learn.
+        return type(self)(body, as_parameter(inside_the_clip))
 
     def export(self) -> stored.Network:
         return export_gaussian(self.body, np.array(self.log_std))

@@ -32,3 +32,14 @@ def orthogonal(rng: Generator, inputs: int, outputs: int) -> Weights:
     q, r = np.linalg.qr(rng.standard_normal((max(inputs, outputs), min(inputs, outputs))))
     weight = np.sqrt(2) * q * np.sign(np.diag(r))
     return (weight if inputs >= outputs else weight.T), np.zeros(outputs)
+
+
+def unit_orthogonal(rng: Generator, inputs: int, outputs: int) -> Weights:
+    weight, bias = orthogonal(rng, inputs, outputs)
+    return weight / np.sqrt(2), bias
+
+
+def scaled_uniform(rng: Generator, inputs: int, outputs: int) -> Weights:
+    """Dopamine's, for distributional heads."""
+    limit = np.sqrt(np.sqrt(3) / inputs)
+    return rng.uniform(-limit, limit, (inputs, outputs)), np.zeros(outputs)

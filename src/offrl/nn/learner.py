@@ -30,15 +30,15 @@ class Learner(eqx.Module, Generic[Net]):
         return Learner(network, zeros, zeros, jax.device_put(np.int32(0)))
 
     def step(
-        self, loss: Callable[[Net], tuple[Array, Metrics]], rate: float | Array
+        self, loss: Callable[[Net], tuple[Array, Metrics]], rate: float | Array, epsilon: float = 1e-8
     ) -> tuple[Learner[Net], Metrics]:
         """One Adam step on a loss, which also returns what it wants reported."""
         gradient, metrics = jax.grad(loss, has_aux=True)(self.network)
-        return self.apply(gradient, rate), metrics
+        return self.apply(gradient, rate, epsilon), metrics
 
-    def apply(self, gradient: Net, rate: float | Array) -> Learner[Net]:
+    def apply(self, gradient: Net, rate: float | Array, epsilon: float = 1e-8) -> Learner[Net]:
         adam = optax.ScaleByAdamState(self.count, self.first_moment, self.second_moment)
-        direction, adam = optax.scale_by_adam().update(gradient, adam)
+        direction, adam = optax.scale_by_adam(eps=epsilon).update(gradient, adam)
         network = jax.tree.map(lambda weight, change: weight - rate * change, self.network, direction)
         return Learner(network, adam.mu, adam.nu, adam.count)
 

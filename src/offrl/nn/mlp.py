@@ -12,8 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from offrl.nn import encoders
 from offrl.nn.initialisers import Initialiser
+from offrl.nn.layers import LayerNorm, Linear
 from offrl.policy import network as stored
+from offrl.spec import Image
 
 NormPlace = Literal["none", "before-relu", "after-relu"]
 
@@ -23,39 +26,13 @@ class Dropout(NamedTuple):
     key: Array
 
 
-class Linear(eqx.Module):
-    weight: Array  # [inputs, outputs]
-    bias: Array
-
-    def __init__(self, rng: np.random.Generator, inputs: int, outputs: int, init: Initialiser) -> None:
-        self.weight, self.bias = (as_parameter(array) for array in init(rng, inputs, outputs))
-
-    def __call__(self, x: Array) -> Array:
-        return x @ self.weight + self.bias
-
-    def export(self) -> stored.Linear:
-        return stored.Linear(np.array(self.weight), np.array(self.bias))
-
-
-class LayerNorm(eqx.Module):
-    scale: Array
-    offset: Array
-
-    def __init__(self, width: int) -> None:
-        self.scale, self.offset = as_parameter(np.ones(width)), as_parameter(np.zeros(width))
-
-    def __call__(self, x: Array) -> Array:
-        centred = x - x.mean(axis=-1, keepdims=True)
-        variance = jnp.square(centred).mean(axis=-1, keepdims=True)
-        return centred * jax.lax.rsqrt(variance + stored.NORM_EPSILON) * self.scale + self.offset
-
-    def export(self) -> stored.LayerNorm:
-        return stored.LayerNorm(np.array(self.scale), np.array(self.offset))
-
-
 class MLP(eqx.Module):
-    """Linear layers with a ReLU after each but the last, and optionally LayerNorm beside each ReLU."""
+    """Linear layers with a ReLU after each but the last, and optionally LayerNorm beside each ReLU.
 
+    An encoder comes before them: convolutions for the `images` among the inputs, or else the one given.
+    """
+
+    encoder: encoders.Encoder
     layers: tuple[Linear, ...]
     norms: tuple[LayerNorm, ...]
     norm_place: NormPlace = eqx.field(static=True)
@@ -68,8 +45,12 @@ class MLP(eqx.Module):
         *,
         output_init: Initialiser | None = None,
         norm: NormPlace = "none",
+        images: Sequence[Image] = (),
+        encoder: encoders.Encoder = (),
     ) -> None:
-        *hidden, output = pairwise(sizes)
+        convolutions, features = encoders.convolutions(rng, sizes[0], images, init)
+        self.encoder = convolutions or encoder
+        *hidden, output = pairwise((features, *sizes[1:]))
         self.layers = (
             *(Linear(rng, *shape, init) for shape in hidden),
             Linear(rng, *output, output_init or init),
@@ -82,6 +63,15 @@ class MLP(eqx.Module):
 
     def hidden(self, x: Array, dropout: Dropout | None = None) -> Array:
         """What the last layer reads."""
+        return self._hidden_layers(encoders.encode(self.encoder, x), dropout)
+
+    def represent(self, x: Array) -> tuple[Array, Array]:
+        """phi(x), which is the encoder's output or else the last hidden layer, and the outputs."""
+        encoded = encoders.encode(self.encoder, x)
+        hidden = self._hidden_layers(encoded, None)
+        return encoded if self.encoder else hidden, self.layers[-1](hidden)
+
+    def _hidden_layers(self, x: Array, dropout: Dropout | None) -> Array:
         for index, layer in enumerate(self.layers[:-1]):
             x = layer(x)
             if self.norm_place == "before-relu":
@@ -95,14 +85,10 @@ class MLP(eqx.Module):
         return x
 
     def export(self) -> tuple[stored.Layer, ...]:
-        layers: list[stored.Layer] = []
+        layers = list(encoders.export(self.encoder))
         for index, layer in enumerate(self.layers[:-1]):
             layers += [layer.export(), stored.Relu()]
             if self.norms:
                 position = len(layers) - (self.norm_place == "before-relu")
                 layers.insert(position, self.norms[index].export())
         return (*layers, self.layers[-1].export())
-
-
-def as_parameter(array: np.ndarray | float) -> Array:
-    return jax.device_put(np.asarray(array, np.float32))

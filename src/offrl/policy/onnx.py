@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
+from itertools import pairwise
 from typing import Any, assert_never
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from offrl.policy.network import NORM_EPSILON, Layer, LayerNorm, Linear, Relu
+from offrl.policy.network import NORM_EPSILON, Convolution, Expectation, Layer, LayerNorm, Linear, Relu, Tanh
 from offrl.policy.policy import Policy
 from offrl.policy.scaling import FEATURE_LIMIT, ActionScaler, ObservationScaler
-from offrl.spec import Continuous, Discrete
+from offrl.spec import MASK, Continuous, Discrete
 
 OPSET = 17  # The first with LayerNormalization. Runtimes lag behind the newest.
 IR_VERSION = 8
@@ -48,6 +49,8 @@ def to_onnx(policy: Policy) -> onnx.ModelProto:
         )
         for part in spec.parts
     ]
+    if spec.masked:
+        inputs.append(helper.make_tensor_value_info(MASK, TensorProto.BOOL, ["batch", spec.action.size]))
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", inputs, [output], graph.constants),
         opset_imports=[helper.make_opsetid("", OPSET)],
@@ -83,11 +86,43 @@ def _apply(graph: _Graph, layer: Layer, x: str) -> str:
             return graph.add("LayerNormalization", x, layer.scale, layer.offset, epsilon=NORM_EPSILON)
         case Relu():
             return graph.add("Relu", x)
+        case Tanh():
+            return graph.add("Tanh", x)
+        case Convolution():
+            return _convolve(graph, layer, x)
+        case Expectation():
+            logits = graph.add("Reshape", x, np.array([0, -1, len(layer.atoms)]))
+            weighted = graph.add("Mul", graph.add("Softmax", logits, axis=2), layer.atoms)
+            return graph.add("ReduceSum", weighted, np.array([2]), keepdims=0)
     assert_never(layer)
+
+
+def _convolve(graph: _Graph, layer: Convolution, x: str) -> str:
+    """ONNX wants the channels first."""
+    image = layer.image
+    before, pixels, after = (
+        graph.add("Slice", x, np.array([start]), np.array([stop]), np.array([1]))
+        for start, stop in pairwise([0, image.start, image.stop, 2**62])
+    )
+    stacked = graph.add(
+        "Transpose", graph.add("Reshape", pixels, np.array([0, *image[1:]])), perm=[0, 1, 4, 2, 3]
+    )
+    filtered = graph.add(
+        "Conv",
+        graph.add("Reshape", stacked, np.array([0, -1, image.height, image.width])),
+        layer.weight.transpose(3, 2, 0, 1),
+        layer.bias,
+        strides=[int(layer.stride)] * 2,
+        pads=np.transpose(layer.padding).ravel().tolist(),
+    )
+    flat = graph.add("Flatten", graph.add("Transpose", graph.add("Relu", filtered), perm=[0, 2, 3, 1]))
+    return graph.add("Concat", before, flat, after, axis=1)
 
 
 def _choose_action(graph: _Graph, action: Continuous | Discrete, outputs: str) -> onnx.ValueInfoProto:
     if isinstance(action, Discrete):
+        if action.masked:
+            outputs = graph.add("Where", MASK, outputs, np.float32(-np.inf))
         graph.add("Add", graph.add("ArgMax", outputs, axis=1, keepdims=0), np.int64(action.start))
         declared = helper.make_tensor_value_info("action", TensorProto.INT64, ["batch"])
     else:

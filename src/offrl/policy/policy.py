@@ -17,6 +17,8 @@ from offrl.policy.scaling import ActionScaler, ObservationScaler
 from offrl.spec import MASK, Discrete, Observations, Spec
 from offrl.storage import Arrays, load_archive, prepare_output, save_archive
 
+_NUMBERS_AT_ONCE = 2**20
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Policy:
@@ -33,22 +35,76 @@ class Policy:
     def __repr__(self) -> str:
         return f"<Policy: {self.about.get('agent')}, from {self.spec.describe_observation()}>"
 
-    def act(self, observation: Any) -> np.ndarray:
-        """The greedy action for one observation, or a row of actions for each of a batch."""
-        return self._respond(observation, None)
+    def act(self, observation: Any, mask: Any = None) -> np.ndarray:
+        """The greedy action for one observation, or a row of actions for each of a batch.
 
-    def sample(self, observation: Any, seed: int | np.random.Generator | None = None) -> np.ndarray:
+        `mask` is true for each discrete action that is allowed. A policy that learnt with masks needs it.
+        """
+        return self._respond(observation, mask, None)
+
+    def sample(
+        self, observation: Any, seed: int | np.random.Generator | None = None, mask: Any = None
+    ) -> np.ndarray:
         """Like `act`, but drawn from the policy's distribution. A deterministic policy just acts."""
-        return self._respond(observation, np.random.default_rng(seed))
+        return self._respond(observation, mask, np.random.default_rng(seed))
+
+    def embed(self, observation: Any) -> np.ndarray:
+        """The representation of one observation, or a row for each of a batch: the one that MICo shapes.
+
+        For an agent that cannot take MICo, it is the actor's last hidden layer.
+        """
+        arrays, batch = self._checked(observation)
+        embedded = self._in_chunks(arrays, lambda chunk: self.network.embed(self.scaler(chunk)))
+        return embedded if batch else embedded[0]
 
     def decide(self, observations: Observations, rng: np.random.Generator | None = None) -> np.ndarray:
         """Actions for a batch in a `Dataset`'s form, which is not checked. With `rng` they are sampled."""
-        features, mask = self.scaler(observations), observations.get(MASK)
-        return self._to_user(
-            self.network.greedy(features, mask) if rng is None else self.network.sample(features, rng, mask)
-        )
 
-    def _respond(self, observation: Any, rng: np.random.Generator | None) -> np.ndarray:
+        def choose(chunk: Observations) -> np.ndarray:
+            x, mask = self.scaler(chunk), chunk.get(MASK)
+            return self.network.greedy(x, mask) if rng is None else self.network.sample(x, rng, mask)
+
+        return self._to_user(self._in_chunks(observations, choose))
+
+    def _in_chunks(self, arrays: Observations, compute: Callable[[Observations], np.ndarray]) -> np.ndarray:
+        """Convolutions take many times the memory of their images."""
+        first = self.spec.parts[0]
+        rows, at_once = (
+            arrays[first.name].size // first.size,
+            max(1, _NUMBERS_AT_ONCE // len(self.scaler.mean)),
+        )
+        if rows <= at_once:
+            return compute(arrays)
+        chunks = (
+            {name: each[i : i + at_once] for name, each in arrays.items()} for i in range(0, rows, at_once)
+        )
+        return np.concatenate([compute(chunk) for chunk in chunks])
+
+    def _respond(self, observation: Any, mask: Any, rng: np.random.Generator | None) -> np.ndarray:
+        arrays, batch = self._checked(observation)
+        if mask is not None:
+            arrays[MASK] = self._checked_mask(mask, batch)
+        elif self.spec.masked:
+            raise InputError(
+                "This policy learnt with masks. Give mask=, true for each action that is allowed."
+            )
+        actions = self.decide(arrays, rng)
+        return actions if batch else actions[0]
+
+    def _checked_mask(self, mask: Any, batch: tuple[int, ...]) -> np.ndarray:
+        action, allowed = self.spec.action, np.asarray(mask)
+        if not isinstance(action, Discrete):
+            raise InputError("Masks are for discrete actions. Leave out mask=.")
+        if allowed.shape != (*batch, action.size) or not np.isin(allowed, (0, 1)).all():
+            raise InputError(
+                f"The mask has shape {allowed.shape}. Give 0 or 1 in the shape {(*batch, action.size)}."
+            )
+        if not allowed.any(axis=-1).all():
+            raise InputError("A mask allows no action. Allow at least one.")
+        return allowed.astype(bool).reshape(-1, action.size)
+
+    def _checked(self, observation: Any) -> tuple[Observations, tuple[int, ...]]:
+        """The observation's arrays, and the shape of their batch axis if they have one."""
         arrays = self.spec.split(observation)
         first = self.spec.parts[0]
         batch = arrays[first.name].shape[:1] if arrays[first.name].ndim > len(first.shape) else ()
@@ -66,8 +122,7 @@ class Policy:
                     raise InputError(
                         f"'{part.name}' has an unknown category. Give {start} to {start + size - 1}."
                     )
-        actions = self.decide(arrays, rng)
-        return actions if batch else actions[0]
+        return arrays, batch
 
     @cached_property
     def _to_user(self) -> Callable[[np.ndarray], np.ndarray]:
@@ -81,14 +136,17 @@ class Policy:
         prepare_output(Path(path), force)
         network = self.network
         arrays = {"scaler/mean": self.scaler.mean, "scaler/gain": self.scaler.gain}
-        for index, layer in enumerate(network.layers):
-            arrays |= _arrays_of(layer, f"layers/{index}")
+        groups = {"layers": network.layers, "code": network.code}
+        for group, layers in groups.items():
+            for index, layer in enumerate(layers):
+                arrays |= _arrays_of(layer, f"{group}/{index}")
         if network.log_std is not None:
             arrays |= _arrays_of(network.log_std, "log_std")
         kinds = {layer_type: kind for kind, layer_type in LAYERS.items()}
         manifest = {
             "spec": self.spec.to_json(),
-            "layers": [kinds[type(layer)] for layer in network.layers],
+            **{group: [kinds[type(layer)] for layer in layers] for group, layers in groups.items()},
+            "trunk": network.trunk,
             "head": network.head,
             "noise_clip": network.noise_clip,
             "about": dict(self.about),
@@ -98,11 +156,17 @@ class Policy:
 
 def read_policy(path: Path) -> Policy:
     arrays, manifest = load_archive(path, "policy")
-    layers = (_layer_from(LAYERS[kind], arrays, f"layers/{i}") for i, kind in enumerate(manifest["layers"]))
+    layers, code = (
+        tuple(
+            _layer_from(LAYERS[kind], arrays, f"{group}/{i}")
+            for i, kind in enumerate(manifest.get(group, ()))
+        )
+        for group in ("layers", "code")
+    )
     log_std = _layer_from(Linear, arrays, "log_std") if "log_std/bias" in arrays else None
     return Policy(
         ObservationScaler(Spec.from_json(manifest["spec"]), arrays["scaler/mean"], arrays["scaler/gain"]),
-        Network(tuple(layers), manifest["head"], log_std, manifest["noise_clip"]),
+        Network(layers, manifest["head"], log_std, manifest["noise_clip"], manifest.get("trunk", -1), code),
         manifest["about"],
     )
 

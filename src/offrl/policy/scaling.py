@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,17 +23,45 @@ class ObservationScaler:
 
     @staticmethod
     def identity(spec: Spec) -> ObservationScaler:
-        size = sum(part.size for part in spec.parts)
-        return ObservationScaler(spec, np.zeros(size, np.float32), np.ones(size, np.float32))
+        """Changes nothing but the bytes of images, which it divides by 255."""
+        gains = [1 / 255 if part.image and part.dtype == "uint8" else 1 for part in spec.parts]
+        gain = np.repeat(np.array(gains, np.float32), [part.size for part in spec.parts])
+        return ObservationScaler(spec, np.zeros_like(gain), gain)
 
     @staticmethod
     def standard(spec: Spec, observations: Observations, std_offset: float) -> ObservationScaler:
-        """A column that never changed is ignored, since nothing was learnt about its other values."""
-        joined = _join(spec, observations)
-        mean, std = joined.mean(axis=0, dtype=np.float64), joined.std(axis=0, dtype=np.float64)
-        varies = (joined.max(axis=0) > joined.min(axis=0)) & (std > 1e-30)
-        gain = np.divide(1, std + std_offset, out=np.zeros_like(std), where=varies)
-        return ObservationScaler(spec, mean.astype(np.float32), gain.astype(np.float32))
+        """A column that never changed is ignored, since nothing was learnt about its other values.
+
+        An image is only divided by its brightest value, since convolutions treat all pixels alike.
+        """
+        means, gains = [], []
+        for part in spec.parts:
+            values = observations[part.name].reshape(-1, part.size)
+            if part.image:
+                means.append(np.zeros(part.size))
+                gains.append(np.full(part.size, 1 / max(int(values.max()), 1)))
+                continue
+            std = values.std(axis=0, dtype=np.float64)
+            varies = (values.max(axis=0) > values.min(axis=0)) & (std > 1e-30)
+            means.append(values.mean(axis=0, dtype=np.float64))
+            gains.append(np.divide(1, std + std_offset, out=np.zeros_like(std), where=varies))
+        return ObservationScaler(
+            spec, np.concatenate(means, dtype=np.float32), np.concatenate(gains, dtype=np.float32)
+        )
+
+    @cached_property
+    def without_images(self) -> ObservationScaler:
+        """Gives the features that are no pixels."""
+        kept = np.repeat(
+            [not part.image for part in self.spec.parts], [part.size for part in self.spec.parts]
+        )
+        parts = tuple(part for part in self.spec.parts if not part.image)
+        return ObservationScaler(replace(self.spec, parts=parts), self.mean[kept], self.gain[kept])
+
+    @property
+    def image_gains(self) -> np.ndarray:
+        starts = np.cumsum([0, *(part.size for part in self.spec.parts)])
+        return self.gain[[start for start, part in zip(starts, self.spec.parts, strict=False) if part.image]]
 
     @cached_property
     def one_hot(self) -> tuple[np.ndarray, np.ndarray]:

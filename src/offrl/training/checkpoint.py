@@ -44,7 +44,7 @@ class Checkpoint:
     step: int
     state: Arrays
     evaluations: list[tuple[int, float]] = field(default_factory=list)  # (step, mean return)
-    buffer: Arrays = field(default_factory=dict)  # Online: the replay buffer,
+    buffer: Arrays = field(default_factory=dict)  # Priorities, and online the replay buffer,
     episodes: Arrays = field(default_factory=dict)  # and the way back into the episodes in progress.
 
     def save(self, path: Path) -> None:

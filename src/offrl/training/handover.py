@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from offrl.algorithms import ActorCritic, Agent
+from offrl.algorithms import Agent, OnlineAgent
+from offrl.algorithms.q_learning import QLearning, State
 from offrl.errors import InputError
 from offrl.nn import Learner
 from offrl.policy import Network
@@ -22,8 +23,11 @@ logger = logging.getLogger(__name__)
 _INHERITED = (
     *("hidden", "critic_hidden", "critics", "critic_norm", "value_norm", "behaviour_model"),
     *("observation_scaling", "std_offset", "reward_scaling", "reward_shift", "reward_scale", "gamma"),
+    *("reward_clip", "quantiles", "atoms", "value_min", "value_max"),
 )
 _NORM_OF = {"critics": "critic_norm", "value": "value_norm", "behaviour": ""}
+_HEAD_OF = {"qrdqn": "quantile", "rainbow": "categorical"}
+_FINE_TUNING_EPSILON = 0.1
 _NARROW_LOG_STD = np.log(0.1)
 
 
@@ -37,11 +41,16 @@ def inherit(parent: Recipe, kind: type[Agent], same_agent: bool) -> Agent:
     else:
         settings = {name: parent.settings[name] for name in _INHERITED if name in parent.settings}
         settings.setdefault("behaviour_model", False)  # There is none to take over.
+        settings |= {
+            "code_size": None,
+            "head": parent.settings.get("head", _HEAD_OF.get(parent.agent, "scalar")),
+        }
         if (settings.get("reward_scaling"), kind().settings.get("reward_scaling")) == (
             "standard",
             "deviation",
         ):
             settings["reward_scaling"] = "deviation"  # This agent needs its values measured from zero.
+    settings["epsilon_start"] = min(settings.get("epsilon_start", 1), _FINE_TUNING_EPSILON)
     return kind(**{name: value for name, value in settings.items() if name in kind.declared})
 
 
@@ -58,7 +67,7 @@ def in_reward_units(parent: Checkpoint, rewards: RewardScaler) -> Checkpoint:
     return replace(parent, state=state)
 
 
-def hand_over(parent: Checkpoint, policy: Network, agent: ActorCritic, name: str, seed: int) -> Arrays:
+def hand_over(parent: Checkpoint, policy: Network, agent: OnlineAgent, name: str, seed: int) -> Arrays:
     spec, same_agent = parent.preparation.spec, name == parent.recipe.agent
     own = initial_state(agent, spec, seed, parent.recipe.online)
     if (
@@ -68,6 +77,8 @@ def hand_over(parent: Checkpoint, policy: Network, agent: ActorCritic, name: str
     ):
         return parent.state if parent.recipe.online else name_arrays(agent.go_online(fill(own, parent.state)))
 
+    if isinstance(agent, QLearning):
+        return name_arrays(_adopt_values(own, parent, name))
     state = _adopt_actor(initial_state(agent, spec, seed, online=False), parent, policy, name)
     for part in (part for part in _NORM_OF if getattr(state, part, None) is not None):
         template, arrays = getattr(state, part), under(f"{part}/", parent.state)
@@ -81,9 +92,25 @@ def hand_over(parent: Checkpoint, policy: Network, agent: ActorCritic, name: str
     return name_arrays(agent.go_online(state))
 
 
+def _adopt_values(state: State, parent: Checkpoint, name: str) -> State:
+    """A clone's logits serve as values, since they rank the actions as it does."""
+    arrays = under("q/network/", parent.state) or under("actor/network/body/", parent.state)
+    if reason := misfit(state.target, arrays):
+        raise InputError(
+            f"The run's network does not fit {name}: {reason}. Keep the run's widths, and choose an agent "
+            "with its head: bc and dqn have the scalar one, and cql takes any."
+        )
+    q = fill(state.target, arrays)
+    return State(Learner.of(q), q)
+
+
 def _adopt_actor(state: Any, parent: Checkpoint, policy: Network, name: str) -> Any:
     actor, arrays = state.actor.network, under("actor/network/body/", parent.state)
     if reason := misfit(actor.body, arrays):
+        if under("encoder/", parent.state) or getattr(state, "encoder", None):
+            raise InputError(
+                "A shared encoder cannot be added or handed on. Keep the run's agent and code_size."
+            )
         hidden = ",".join(map(str, parent.recipe.settings["hidden"]))
         raise InputError(f"The run's actor does not fit {name}: {reason}. Use --set hidden={hidden}.")
     # Only a Gaussian's deviation means the same to another actor. Otherwise explore close to the policy.
@@ -94,7 +121,7 @@ def _adopt_actor(state: Any, parent: Checkpoint, policy: Network, name: str) -> 
     return state._replace(actor=Learner.of(actor), **copies)
 
 
-def _norm_misfit(parent: Checkpoint, agent: ActorCritic, part: str) -> str | None:
+def _norm_misfit(parent: Checkpoint, agent: OnlineAgent, part: str) -> str | None:
     """Where LayerNorm sits changes no shape, so it is compared by name."""
     setting = _NORM_OF[part]
     was, now = parent.recipe.settings.get(setting), agent.settings.get(setting)

@@ -14,8 +14,9 @@ import numpy as np
 from jax import Array, lax
 
 from offrl.algorithms import Agent
-from offrl.batch import Clock, Metrics
-from offrl.replay import Replay
+from offrl.batch import ERRORS, Clock, Metrics
+from offrl.replay import Priorities, Replay
+from offrl.replay.priorities import importance_weights, priorities_from
 from offrl.training.randomness import Streams, key_at
 
 
@@ -30,22 +31,43 @@ class Plan(NamedTuple):
 class Carry(NamedTuple):
     state: Any
     totals: Array  # [2, metrics]: the sum of each metric since it was last read, and how many went in
+    priorities: Priorities | None
 
 
 @partial(jax.jit, static_argnames=("actor_turn", "online"))
 def _update(
-    agent: Agent, state: Any, replay: Replay, streams: Streams, step: Array, actor_turn: bool, online: bool
-) -> tuple[Any, Metrics]:
-    batch = replay.sample(key_at(streams.batch, step), agent.batch_size, agent.discount)
+    agent: Agent,
+    state: Any,
+    priorities: Priorities | None,
+    replay: Replay,
+    streams: Streams,
+    step: Array,
+    actor_turn: bool,
+    online: bool,
+) -> tuple[Any, Priorities | None, Metrics]:
+    if priorities is None:
+        batch = replay.batch(replay.draw(key_at(streams.batch, step), agent.batch_size), agent.discount)
+    else:
+        positions, probabilities = priorities.draw(key_at(streams.batch, step), agent.batch_size)
+        batch = replay.batch(positions, agent.discount)._replace(weight=importance_weights(probabilities))
     progress = jnp.minimum(step / jnp.asarray(agent.schedule_steps), 1)
-    return agent.update(state, batch, key_at(streams.update, step), Clock(progress, actor_turn, online))
+    state, metrics = agent.update(
+        state, batch, key_at(streams.update, step), Clock(progress, actor_turn, online)
+    )
+    if priorities is not None:
+        priorities = priorities.set(positions, priorities_from(metrics[ERRORS]))
+    return state, priorities, {name: value for name, value in metrics.items() if name != ERRORS}
 
 
-def plan_for(agent: Agent, state: Any, replay: Replay, streams: Streams, online: bool) -> Plan:
+def plan_for(
+    agent: Agent, state: Any, priorities: Priorities | None, replay: Replay, streams: Streams, online: bool
+) -> Plan:
     period, traced, names = agent.period(online), jax.device_put(agent), set()
     for actor_turn in {True, period == 1}:
         # The loop reuses this trace, so learning the metrics' names costs nothing.
-        _, metrics = _update.eval_shape(traced, state, replay, streams, np.int32(0), actor_turn, online)
+        *_, metrics = _update.eval_shape(
+            traced, state, priorities, replay, streams, np.int32(0), actor_turn, online
+        )
         names |= set(metrics)
     return Plan(period, online, tuple(sorted(names)))
 
@@ -60,10 +82,12 @@ def run_updates(
     """
 
     def update(actor_turn: bool, step: Array, carry: Carry) -> Carry:
-        state, metrics = _update(agent, carry.state, replay, streams, step, actor_turn, plan.online)
+        state, priorities, metrics = _update(
+            agent, carry.state, carry.priorities, replay, streams, step, actor_turn, plan.online
+        )
         values = [metrics.get(name, 0.0) for name in plan.metrics]
         counts = [float(name in metrics) for name in plan.metrics]
-        return Carry(state, carry.totals + jnp.array([values, counts], jnp.float32))
+        return Carry(state, carry.totals + jnp.array([values, counts], jnp.float32), priorities)
 
     if plan.period == 1:
         return lax.fori_loop(start, stop, partial(update, True), carry)
@@ -84,7 +108,7 @@ def offline_program(plan: Plan) -> Callable[..., Carry]:
     return compiled(partial(run_updates, plan), donate="carry")
 
 
-def compiled(function: Callable[..., Any], donate: str) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], donate: str | tuple[()] = ()) -> Callable[..., Any]:
     """`jax.jit`, kept on disk between processes. The argument `donate` is updated in place."""
     _use_disk_cache()
     # At these sizes Eigen's matrix products beat those of YNNPACK, XLA's default on a CPU.

@@ -1,8 +1,7 @@
-"""Training while acting. Each step of the environment costs one call to the device."""
+"""Training while acting. A decision costs one call to the device, and so do the updates that fall due."""
 
 from __future__ import annotations
 
-import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,64 +15,71 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from offrl.algorithms import ActorCritic
+from offrl.algorithms import OnlineAgent
 from offrl.data import Dataset
-from offrl.data.memory import machine_memory
-from offrl.errors import InputError
-from offrl.policy import ActionScaler
-from offrl.replay import Replay, column_widths
-from offrl.spec import Continuous, Spec
-from offrl.training.checkpoint import Checkpoint, Recipe
+from offrl.replay import Arrivals, Priorities, Replay
+from offrl.spec import MASK
+from offrl.training.buffer import Buffer, buffer_rows
+from offrl.training.checkpoint import Checkpoint
+from offrl.training.exploration import Exploration
 from offrl.training.loop import Plan, compiled, run_updates
-from offrl.training.randomness import key_at
 from offrl.training.session import BLOCK_SECONDS, Session
 
 if TYPE_CHECKING:
-    from offrl.envs.collector import Collector
+    from offrl.envs.collector import Collector, Step
 
-logger = logging.getLogger(__name__)
+
+def admit(priorities: Priorities, replay: Replay, new: Arrivals) -> Priorities:
+    """New rows get the largest priority so far, and rows that have lost their frames get none."""
+
+    def evict(slot: Array, priorities: Priorities) -> Priorities:
+        return priorities.set(replay.position_of(slot)[None], jnp.zeros(1))
+
+    if replay.frames is not None:
+        priorities = jax.lax.fori_loop(new.extent[2], new.extent[2] + new.extent[3], evict, priorities)
+    positions = jnp.asarray(new.positions)
+    return priorities.set(
+        positions, jnp.full(len(positions), priorities.largest), positions < len(replay.table)
+    )
 
 
 @cache
-def _step_program(plan: Plan, changing_tree: Any, fixed_tree: Any) -> Callable[..., Any]:
-    """It takes and gives flat lists, since walking pytrees of modules costs more than a small update."""
+def _programs(plan: Plan, changing_tree: Any, fixed_tree: Any) -> tuple[Callable[..., Any], ...]:
+    """They take and give flat lists, since walking pytrees of modules costs more than a small update."""
 
-    def learn_and_act(
-        changing: list[Array], fixed: list[Array], rows: Array, observation: Array, counters: Array
-    ) -> tuple[list[Array], Array]:
-        """Store the new rows, make the updates that are due, and choose the next actions."""
+    def learn(changing: list[Array], fixed: list[Array], new: Arrivals, span: Array) -> list[Array]:
         (carry, replay), (agent, streams) = changing_tree.unflatten(changing), fixed_tree.unflatten(fixed)
-        (start, stop, collected, at_random), slots = counters[:4], counters[4:]
-        replay = replay.store(rows, slots)
-        carry = run_updates(plan, agent, carry, replay, streams, start, stop)
-        noise = jax.random.normal(key_at(streams.exploration, collected), (len(rows), replay.widths[1]))
-        uniform = jax.lax.erf(noise / np.sqrt(2))  # Spares a second draw.
-        actions = jnp.where(at_random, uniform, agent.explore(carry.state, observation, noise))
-        return jax.tree.leaves((carry, replay)), actions
+        replay = replay.store(new)
+        if carry.priorities is not None:
+            carry = carry._replace(priorities=admit(carry.priorities, replay, new))
+        return jax.tree.leaves((run_updates(plan, agent, carry, replay, streams, span[0], span[1]), replay))
 
-    return compiled(learn_and_act, donate="changing")
+    def act(changing: list[Array], fixed: list[Array], observation: Array, noise: Array) -> Array:
+        (carry, _), (agent, _) = changing_tree.unflatten(changing), fixed_tree.unflatten(fixed)
+        return agent.explore(carry.state, observation, noise)
+
+    return compiled(learn, donate="changing"), compiled(act)
 
 
 class OnlineSession(Session):
     """A step is one decision in one environment."""
 
-    agent: ActorCritic
+    agent: OnlineAgent
 
     def __init__(
-        self, agent: ActorCritic, start: Checkpoint, data: Dataset | None, collector: Collector, steps: int
+        self, agent: OnlineAgent, start: Checkpoint, data: Dataset | None, collector: Collector, steps: int
     ) -> None:
-        self.collector, self._last_step = collector, max(steps, start.step)
-        # Environments step together, so a run can collect a few more transitions than it has learnt from.
-        self.collected = int(start.buffer.get("collected", 0))
-        self._seeded = seeded_rows(agent, data)
-        room = buffer_rows(agent, data, self._last_step + collector.env.num_envs)
-        super().__init__(agent, start, self._build_replay(agent, start, data, room), data)
+        self.collector, self._last_step, envs = collector, max(steps, start.step), collector.env.num_envs
+        super().__init__(
+            agent, start, Buffer(agent, start, data, buffer_rows(agent, data, self._last_step + envs)), data
+        )
         self.largest_reward = float(start.buffer.get("largest_reward", self.largest_reward))
+        # Environments step together, so a run can collect a few more transitions than it has learnt from.
+        self.collected = self.buffer.count - self.buffer.seeded
+        self._waiting: list[Step] = []
+        self._exploration = Exploration(self.streams.exploration, envs, start.preparation.spec.action.size)
 
-        action = start.preparation.spec.action
-        assert isinstance(action, Continuous)
-        self._action_scaler = ActionScaler(action)
-        self._ratio = Fraction(agent.updates_per_step).limit_denominator(10**6)
+        self._ratio = Fraction(agent.updates_per_step).limit_denominator(10**6).as_integer_ratio()
         self.updates = self._updates_by(start.step)
         # The compiled loop measures schedules in updates.
         scheduled = max(1, self._updates_by(agent.schedule_steps or steps))
@@ -81,115 +87,70 @@ class OnlineSession(Session):
             jax.device_put((agent.replace(schedule_steps=scheduled), self.streams))
         )
 
-        collector.begin(start.episodes)
-        count = collector.env.num_envs
-        with self._flattened():
-            self._learn_and_act(
-                np.zeros((count, self.replay.table.shape[1]), np.float32), np.zeros(count, bool)
-            )
+        if not collector.begin(start.episodes):
+            self.buffer.forget_episodes()
+        with self._flattened():  # Compiles now, so that later calls time only the steps.
+            self._explore(self._exploration.at(self.collected)[0])
+            self._learn()
 
     def advance(self, stop: int) -> None:
         deadline = time.monotonic() + BLOCK_SECONDS  # Steps become far dearer when the warm-up ends.
         with self._flattened():
             while self.step < stop:
-                self._learn_and_act(*self._step_environment())
+                self._waiting.append(self.collector.step(self._choose_actions()))
+                self.collected += int(np.count_nonzero(self._waiting[-1].real))
+                self.step = min(self.collected, self._last_step)
+                full = len(self._waiting) * self.collector.env.num_envs >= self.buffer.at_once
+                if full or self._updates_by(self.step) > self.updates:
+                    self._learn()
                 if time.monotonic() > deadline:
                     break
         self.check_health()
 
     def checkpoint(self) -> Checkpoint:
-        first, filled = int(self.replay.logged), int(self.replay.filled)
-        rows = np.asarray(self.replay.table)[first : first + filled].copy()
-        largest = np.array(self.largest_reward, np.float64)
-        buffer = {"rows": rows, "collected": np.array(self.collected), "largest_reward": largest}
-        return replace(super().checkpoint(), buffer=buffer, episodes=self.collector.position())
+        saved = super().checkpoint()
+        buffer = saved.buffer | {"largest_reward": np.array(self.largest_reward, np.float64)}
+        return replace(saved, buffer=buffer, episodes=self.collector.position())
 
     @contextmanager
     def _flattened(self) -> Iterator[None]:
         self._changing, tree = jax.tree.flatten((self.carry, self.replay))
-        self._program = _step_program(self.plan, tree, self._fixed_tree)
+        self._learn_program, self._act_program = _programs(self.plan, tree, self._fixed_tree)
         try:
             yield
         finally:
+            if self._waiting:
+                self._learn()
             self.carry, self.replay = jax.tree.unflatten(tree, self._changing)
 
-    def _step_environment(self) -> tuple[np.ndarray, np.ndarray]:
-        """A row for each environment, and which of them are transitions."""
-        if not np.isfinite(self._actions).all():
-            raise self.diverged("its action is not a number")
-        step, preparation = (
-            self.collector.step(self._action_scaler.to_user(self._actions)),
-            self.start.preparation,
-        )
-        self.largest_reward = max(self.largest_reward, abs(preparation.rewards.scale * step.rewards).max())
-        actions = step.actions.reshape(len(step.real), -1)
-        rows = preparation.rows(
-            step.observations, actions, step.rewards, step.next_observations, step.terminals
-        )
-        return rows, step.real
+    def _choose_actions(self) -> np.ndarray:
+        """In the user's units. A discrete action is the allowed one with the best score."""
+        warming_up = self.start.recipe.parent is None and self.collected < (self.agent.warmup_steps or 0)
+        share = 1.0 if warming_up else self.agent.random_share(self.collected)
+        noise, chosen, coins = self._exploration.at(self.collected)
+        if coins.max() >= share:
+            own = self._explore(noise)
+            if not np.isfinite(own).all():
+                raise self.diverged("its action is not a number")
+            chosen = np.where(coins < share, chosen, own) if share else own
+        return self.start.preparation.to_user(chosen, self.collector.observations.get(MASK))
 
-    def _learn_and_act(self, rows: np.ndarray, real: np.ndarray) -> None:
-        slots = (self._seeded + self.collected + real.cumsum() - 1) % self.agent.replay_capacity
-        self.collected += int(real.sum())
-        self.step = min(self.collected, self._last_step)
-        start, self.updates = self.updates, self._updates_by(self.step)
-        at_random = self.start.recipe.parent is None and self.collected < (self.agent.warmup_steps or 0)
-        counters = np.array(
-            [start, self.updates, self.collected, at_random, *np.where(real, slots, -1)], np.int32
-        )
+    def _explore(self, noise: np.ndarray) -> np.ndarray:
         observation = self.start.preparation.observations(self.collector.observations)
-        self._changing, actions = self._program(self._changing, self._fixed, rows, observation, counters)
-        self._actions = np.asarray(actions)
+        return np.asarray(self._act_program(self._changing, self._fixed, observation, noise))
+
+    def _learn(self) -> None:
+        """Store the transitions that are waiting, and make the updates that are due."""
+        steps, self._waiting = self._waiting, []
+        new = self.buffer.arrivals(steps)
+        self.largest_reward = max(self.largest_reward, abs(self.replay.rewards_in(new.rows)).max())
+        self.step = min(self.collected, self._last_step)
+        span = np.array([self.updates, self._updates_by(self.step)], np.int32)
+        self._changing, self.updates = (
+            self._learn_program(self._changing, self._fixed, new, span),
+            int(span[1]),
+        )
 
     def _updates_by(self, step: int) -> int:
-        return int(max(step - (self.agent.warmup_steps or 0), 0) * self._ratio)
-
-    def _build_replay(self, agent: ActorCritic, start: Checkpoint, data: Dataset | None, room: int) -> Replay:
-        logged, table = len(data or ()), start.preparation.table(data, spare=room)
-        rows = start.buffer.get("rows")
-        if rows is None:
-            rows = table[np.random.default_rng([start.recipe.seed, 2]).permutation(logged)[: self._seeded]]
-        table[logged : logged + len(rows)] = rows
-        fraction = agent.offline_fraction if logged else None
-        from_logs = None if fraction is None else round(fraction * agent.batch_size)
-        return Replay.of(start.preparation.spec, table, logged, len(rows), from_logs)
-
-
-def seeded_rows(agent: ActorCritic, data: Dataset | None) -> int:
-    return min(agent.replay_seed, len(data or ()), agent.replay_capacity)
-
-
-def buffer_rows(agent: ActorCritic, data: Dataset | None, steps: int) -> int:
-    """No more than the run can fill."""
-    return min(agent.replay_capacity, seeded_rows(agent, data) + steps)
-
-
-def check_online_run(
-    recipe: Recipe, agent: ActorCritic, spec: Spec, data: Dataset | None, steps: int
-) -> None:
-    """Refuse a buffer that cannot fit, and say whenever logged transitions would go unused."""
-    name = recipe.agent
-    if agent.replay_capacity < recipe.envs:
-        raise InputError(f"replay_capacity cannot hold one step of {recipe.envs} environments. Raise it.")
-    if steps <= (agent.warmup_steps or 0):
-        logger.warning(
-            f"{name} learns nothing in its first {agent.warmup_steps:,} steps. Lower warmup_steps."
-        )
-    logged, seeded, capacity = len(data or ()), seeded_rows(agent, data), agent.replay_capacity
-    # A checkpoint holds up to three more copies of the buffer while it is written.
-    fitting = (machine_memory() // (4 * sum(column_widths(spec))) - logged) // 4
-    if buffer_rows(agent, data, steps) > fitting:
-        raise InputError(
-            f"{name}'s replay buffer would not fit in memory. Use --set replay_capacity={fitting}."
-        )
-    if agent.offline_fraction != 0:
-        if capacity < logged:
-            logger.warning(
-                f"All {logged:,} logged transitions stay in use, beside the buffer's {capacity:,}."
-            )
-    elif seeded < logged or (logged and seeded + steps > capacity):
-        overwritten = ", until new ones overwrite them" if seeded + steps > capacity else ""
-        logger.warning(
-            f"{name} replays only its buffer, which holds {seeded:,} of the {logged:,} logged transitions"
-            f"{overwritten}. To keep them all, use --set offline_fraction=0.5."
-        )
+        updates, steps = self._ratio
+        return max(step - (self.agent.warmup_steps or 0), 0) * updates // steps

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offrl.algorithms import ActorCritic, Agent
+from offrl.algorithms import Agent, OnlineAgent
 from offrl.data import Dataset
 from offrl.errors import InputError
 from offrl.policy import ActionScaler, ObservationScaler
 from offrl.replay import column_widths
-from offrl.spec import Discrete, Observations, Spec
+from offrl.spec import MASK, Discrete, Observations, Spec
 
 _CHUNK = 2**16  # Rows prepared at a time, to keep temporary arrays small.
 
 
 @dataclass(frozen=True)
 class RewardScaler:
-    """r <- scale (r + shift - baseline (1 - gamma m)).
+    """r <- scale (clip(r) + shift - baseline (1 - gamma m)).
 
     The last term lowers every value by `baseline`, so it changes no advantage and no best action,
     whether or not episodes terminate. Subtracting a plain mean would reward or punish staying alive.
@@ -28,14 +28,15 @@ class RewardScaler:
     shift: float = 0.0
     baseline: float = 0.0
     gamma: float = 1.0
+    clip: float | None = None
 
     @staticmethod
     def fit(agent: Agent, data: Dataset | None) -> RewardScaler:
-        if not isinstance(agent, ActorCritic):
+        if not isinstance(agent, OnlineAgent):
             return RewardScaler()
         if data is None:
-            return RewardScaler(agent.reward_scale, agent.reward_shift)
-        rewards = data.rewards.astype(np.float64) + agent.reward_shift
+            return RewardScaler(agent.reward_scale, agent.reward_shift, clip=agent.reward_clip)
+        rewards = _clipped(data.rewards.astype(np.float64), agent.reward_clip) + agent.reward_shift
         unit, baseline = 1.0, 0.0
         if agent.reward_scaling == "return-range":
             unit = float(np.ptp(data.returns)) / 1000
@@ -46,11 +47,17 @@ class RewardScaler:
         ending = 1 - agent.gamma * (1 - data.terminals.mean())
         if agent.reward_scaling == "standard" and ending > 0:
             baseline = float(rewards.mean() / ending)  # The one constant value with no mean TD error.
-        return RewardScaler(agent.reward_scale / unit, agent.reward_shift, baseline, agent.gamma)
+        return RewardScaler(
+            agent.reward_scale / unit, agent.reward_shift, baseline, agent.gamma, agent.reward_clip
+        )
 
     def __call__(self, rewards: np.ndarray, terminals: np.ndarray) -> np.ndarray:
         offset = self.shift - self.baseline * np.where(terminals, 1, 1 - self.gamma)
-        return self.scale * (rewards + offset)
+        return self.scale * (_clipped(rewards, self.clip) + offset)
+
+
+def _clipped(rewards: np.ndarray, limit: float | None) -> np.ndarray:
+    return rewards if limit is None else rewards.clip(-limit, limit)
 
 
 class Preparation:
@@ -106,12 +113,28 @@ class Preparation:
         if self.actions:
             actions, next_actions = self.actions.to_unit(actions), self.actions.to_unit(next_actions)
         columns = [
-            self.observations(observations),
+            self._features(observations, len(rewards)),
             actions,
             self.rewards(rewards, terminals),
-            self.observations(next_observations),
+            self._features(next_observations, len(rewards)),
             ~terminals,
             next_actions,
             has_next_action,
         ]
-        return np.column_stack(columns).astype(np.float32)
+        if self.spec.masked:  # Logs without masks may be fine-tuned in an environment that has them.
+            everything = np.ones((len(rewards), self.spec.action.size))
+            columns += [each.get(MASK, everything) for each in (observations, next_observations)]
+        return np.concatenate([each.reshape(len(rewards), -1) for each in columns], axis=1, dtype=np.float32)
+
+    def to_user(self, chosen: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        """From actions in [-1, 1], or from a score for each discrete one."""
+        if isinstance(self.spec.action, Discrete):
+            return self.spec.action.start + (
+                chosen if mask is None else np.where(mask, chosen, -np.inf)
+            ).argmax(axis=1)
+        assert self.actions is not None
+        return self.actions.to_user(chosen)
+
+    def _features(self, observations: Observations, count: int) -> np.ndarray:
+        scaler = self.observations.without_images
+        return scaler(observations) if scaler.spec.parts else np.zeros((count, 0), np.float32)

@@ -11,7 +11,7 @@ from offrl.runs import TrialFolder
 from offrl.spec import Spec
 from offrl.training.checkpoint import Checkpoint, Recipe
 
-CHOSEN_AT_THE_START = ("schedule_steps", "warmup_steps")
+CHOSEN_AT_THE_START = ("schedule_steps", "warmup_steps", "value_min", "value_max")
 """Settings that a trial fills in on its first run if they are None, and then keeps."""
 
 
@@ -39,10 +39,15 @@ def resume(folder: TrialFolder, agent: Agent, asked: Recipe, spec: Spec) -> Chec
     compared["the observation"] = checkpoint.preparation.spec.parts, spec.parts
     compared["the action"] = checkpoint.preparation.spec.action, spec.action
     compared["the environment"] = saved.env or asked.env, asked.env or saved.env
+    if saved.env and asked.env:
+        compared["the environment's preset"] = saved.env_preset, asked.env_preset
     differences = [
         f"\n  {name} was {old}, and is now {new}" for name, (old, new) in compared.items() if old != new
     ]
     if differences:
         raise InputError(f"{folder.path} was trained otherwise:{''.join(differences)}\n{cure}")
-    kept = {name: getattr(asked, name) or getattr(saved, name) for name in ("env", "evaluation", "source")}
+    kept = {
+        name: getattr(asked, name) or getattr(saved, name)
+        for name in ("env", "env_preset", "evaluation", "source")
+    }
     return replace(checkpoint, recipe=replace(asked, settings=now, **kept))

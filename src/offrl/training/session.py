@@ -9,12 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from offrl.algorithms import ActorCritic, Agent
+from offrl.algorithms import Agent, OnlineAgent
 from offrl.data import Dataset
 from offrl.errors import RunError
 from offrl.policy import Policy
-from offrl.replay import Replay
 from offrl.spec import Spec
+from offrl.training.buffer import Buffer
 from offrl.training.checkpoint import Checkpoint, fill, name_arrays
 from offrl.training.loop import Carry, offline_program, plan_for
 from offrl.training.randomness import Streams
@@ -28,20 +28,21 @@ class DivergedError(RunError):
 
 def initial_state(agent: Agent, spec: Spec, seed: int, online: bool) -> Any:
     state = agent.init(np.random.default_rng(seed), spec)
-    return agent.go_online(state) if online and isinstance(agent, ActorCritic) else state
+    return agent.go_online(state) if online and isinstance(agent, OnlineAgent) else state
 
 
 class Session(ABC):
     step: int  # What `--steps` counts.
     updates: int
 
-    def __init__(self, agent: Agent, start: Checkpoint, replay: Replay, data: Dataset | None) -> None:
+    def __init__(self, agent: Agent, start: Checkpoint, buffer: Buffer, data: Dataset | None) -> None:
         recipe, preparation = start.recipe, start.preparation
-        self.agent, self.start, self.replay, self.step = agent, start, replay, start.step
+        self.agent, self.start, self.buffer, self.step = agent, start, buffer, start.step
+        self.replay, priorities = buffer.build(start, data)
         self.streams = Streams.of(recipe.seed)
         state = fill(initial_state(agent, preparation.spec, recipe.seed, recipe.online), start.state)
-        self.plan = plan_for(agent, state, replay, self.streams, recipe.online)
-        self.carry = Carry(state, self._no_totals())
+        self.plan = plan_for(agent, state, priorities, self.replay, self.streams, recipe.online)
+        self.carry = Carry(state, self._no_totals(), priorities)
         self.largest_reward = 1.0
         if data is not None:
             self.largest_reward = np.abs(preparation.rewards(data.rewards, data.terminals)).max(initial=1)
@@ -65,7 +66,8 @@ class Session(ABC):
         for name, array in arrays.items():
             if not np.isfinite(array).all():
                 raise self.diverged(f"{name} is no longer finite")
-        return replace(self.start, step=self.step, state=arrays)
+        buffer = self.buffer.arrays(self.replay, self.carry.priorities)
+        return replace(self.start, step=self.step, state=arrays, buffer=buffer)
 
     def policy(self) -> Policy:
         recipe = self.start.recipe
@@ -87,8 +89,9 @@ class Session(ABC):
                 raise self.diverged(f"{name} is {value}")
         if self.agent.discount < 1:
             possible = self.largest_reward / (1 - self.agent.discount)
-            if abs(metrics.get("q1", 0)) > 1000 * possible:
-                raise self.diverged(f"Q is {metrics['q1']:.3g}, and the rewards allow about {possible:.3g}")
+            q = metrics.get("q1", metrics.get("q", 0))
+            if abs(q) > 1000 * possible:
+                raise self.diverged(f"Q is {q:.3g}, and the rewards allow about {possible:.3g}")
 
     def diverged(self, symptom: str) -> DivergedError:
         return DivergedError(
@@ -104,7 +107,7 @@ class OfflineSession(Session):
     """Every batch comes from the logs, and a step is an update."""
 
     def __init__(self, agent: Agent, start: Checkpoint, data: Dataset) -> None:
-        super().__init__(agent, start, Replay.of(data.spec, start.preparation.table(data), len(data)), data)
+        super().__init__(agent, start, Buffer(agent, start, data), data)
         self._traced_agent = jax.device_put(agent)
         self.advance(self.step)  # Compiles now, so that later calls time only the updates.
 

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 LOG_EVERY = 1000
 CHECKPOINT_SECONDS = 30
+SAVING_SHARE = 0.05  # A buffer that is slow to write is saved less often.
 
 
 class _ImpatientInterrupt(KeyboardInterrupt):
@@ -53,7 +54,7 @@ class Trainer:
         self._earlier_rows = metrics_file.rewind(folder.metrics, session.step)
         self._first_step, self._first_update = session.step, session.updates
         self._saved_step, self._saved_at = session.step, time.monotonic()
-        self._seconds = self._updating_seconds = 0.0
+        self._seconds = self._updating_seconds = self._saving_seconds = 0.0
 
     @property
     def updates_per_second(self) -> float | None:
@@ -115,7 +116,9 @@ class Trainer:
         if evaluation or due(LOG_EVERY):
             self._log(evaluation)
         if schedule.checkpoint_every is None:
-            if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+            if time.monotonic() - self._saved_at > max(
+                CHECKPOINT_SECONDS, self._saving_seconds / SAVING_SHARE
+            ):
                 self._save()
         elif due(schedule.checkpoint_every):
             self._save()
@@ -149,9 +152,11 @@ class Trainer:
             labelled.save(self.folder.best_policy, force=True)
 
     def _save(self) -> None:
+        started = time.monotonic()
         replace(self.session.checkpoint(), evaluations=self.evaluations).save(self.folder.checkpoint)
         self.session.policy().save(self.folder.policy, force=True)
         self._saved_step, self._saved_at = self.session.step, time.monotonic()
+        self._saving_seconds = self._saved_at - started
 
 
 @contextmanager

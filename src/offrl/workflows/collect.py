@@ -17,11 +17,13 @@ from offrl.data import Dataset, load, write_minari
 from offrl.data.formats.minari_writer import prepare_folder
 from offrl.envs import EnvError, EnvSource, closing_quietly
 from offrl.envs.collector import Collector, Step
-from offrl.envs.make import make_vector_env
-from offrl.envs.spaces import check_fit, minari_space, spec_of
+from offrl.envs.make import make_vector_env, prepared
+from offrl.envs.rollout import random_actions
+from offrl.envs.spaces import ENV_MASK, check_fit, gives_masks, minari_space, spec_of
+from offrl.errors import InputError
 from offrl.policy import Policy
 from offrl.runs import load_policy
-from offrl.spec import Discrete, Observations, Spec
+from offrl.spec import MASK, Discrete, Observations, Spec
 from offrl.training.progress import show_progress
 from offrl.workflows.arguments import PathLike, check_counts
 
@@ -34,6 +36,7 @@ def collect(
     *,
     steps: int,
     out: PathLike,
+    env_preset: str | None = None,
     seed: int = 0,
     sample: bool = False,
     force: bool = False,
@@ -48,6 +51,7 @@ def collect(
         policy: A policy, its file or run, or "random" for uniformly random actions.
         steps: Decisions in all. Episodes that are unfinished then end in a time-out.
         out: The dataset's folder.
+        env_preset: How to play an id from pixels. By default, as the policy was trained.
         seed: Fixes the episodes and the actions.
         sample: Draw actions from the policy's distribution. By default it acts greedily.
         force: Replace a Minari dataset that is in `out`.
@@ -58,12 +62,23 @@ def collect(
     folder = Path(out).resolve()
     prepare_folder(folder, force)
     actor = policy if isinstance(policy, Policy) else None if policy == "random" else load_policy(policy)
+    if actor:
+        env = prepared(env, env_preset or actor.about.get("env_preset"), actor.spec.history)
+    else:
+        env = prepared(env, env_preset)
     with closing_quietly(make_vector_env(env, 1)) as vector:
         spaces = vector.single_observation_space, vector.single_action_space
         if actor:
             check_fit(actor.spec, *spaces)
-        collector = Collector(vector, spec_of(*spaces, bounded=actor is None), int(seed))
-        choose = _chooser(actor, collector, sample, np.random.default_rng(seed))
+        spec, rng = spec_of(*spaces, bounded=actor is None), np.random.default_rng(seed)
+        collector = Collector(vector, spec.with_masks() if gives_masks(vector) else spec, int(seed))
+
+        def choose(observations: Observations) -> np.ndarray:
+            if actor is None:
+                return random_actions(collector, rng)
+            known = _known_masks(observations, collector.spec, actor.spec)
+            return actor.decide(observations | known, rng if sample else None)
+
         taken: list[Step] = []
         try:
             _act(collector, choose, steps, taken, progress)
@@ -78,15 +93,15 @@ def collect(
     return load(folder)
 
 
-def _chooser(
-    policy: Policy | None, collector: Collector, sample: bool, rng: np.random.Generator
-) -> Callable[[Observations], np.ndarray]:
-    action, count = collector.spec.action, collector.env.num_envs
-    if policy:
-        return lambda observations: policy.decide(observations, rng if sample else None)
-    if isinstance(action, Discrete):
-        return lambda _: action.start + rng.integers(action.size, size=count)
-    return lambda _: rng.uniform(action.low, action.high, (count, action.size))
+def _known_masks(observations: Observations, offered: Spec, known: Spec) -> Observations:
+    """A policy knows only the actions that its logs had."""
+    if MASK not in observations:
+        if known.masked:
+            raise InputError(f"The policy needs masks. Make each reset and step return info['{ENV_MASK}'].")
+        return {}
+    assert isinstance(offered.action, Discrete)
+    assert isinstance(known.action, Discrete)
+    return {MASK: observations[MASK][:, known.action.start - offered.action.start :][:, : known.action.size]}
 
 
 def _act(
@@ -117,14 +132,14 @@ def _as_dataset(spec: Spec, taken: list[Step], steps: int) -> Dataset:
     ends[real.sum(axis=0).cumsum() - 1] = True  # Each environment's last episode stops where the run did.
     actions = by_environment([step.actions for step in taken])
     rewards = by_environment([step.rewards for step in taken]).astype(np.float32)
-    action = spec.action
+    action, names = spec.action, taken[0].observations
     return Dataset(
         spec=spec,
-        observations={p.name: by_environment([s.observations[p.name] for s in taken]) for p in spec.parts},
+        observations={name: by_environment([s.observations[name] for s in taken]) for name in names},
         actions=actions - action.start if isinstance(action, Discrete) else actions.reshape(len(ends), -1),
         rewards=rewards,
         next_observations={
-            p.name: by_environment([s.next_observations[p.name] for s in taken]) for p in spec.parts
+            name: by_environment([s.next_observations[name] for s in taken]) for name in names
         },
         terminals=by_environment([step.terminals for step in taken]),
         ends=ends,

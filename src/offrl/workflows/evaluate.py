@@ -7,7 +7,7 @@ import statistics
 from dataclasses import dataclass
 
 from offrl.envs import EnvSource, closing_quietly
-from offrl.envs.make import make_env
+from offrl.envs.make import make_env, prepared
 from offrl.envs.rollout import episode_returns
 from offrl.envs.spaces import check_fit
 from offrl.policy import Policy
@@ -29,11 +29,18 @@ class Evaluation:
 
 
 def evaluate(
-    policy: Policy | PathLike, env: EnvSource, *, episodes: int = 10, seed: int = 0, sample: bool = False
+    policy: Policy | PathLike,
+    env: EnvSource,
+    *,
+    episodes: int = 10,
+    seed: int = 0,
+    sample: bool = False,
+    env_preset: str | None = None,
 ) -> Evaluation:
     """Run a policy in an environment. Episode i is reset with `seed + i`.
 
-    The policy acts greedily, unless `sample` has it draw from its distribution.
+    The policy acts greedily, unless `sample` has it draw from its distribution. `env_preset` is by
+    default the one that it was trained with.
     """
     check_counts(1, episodes=episodes)
     check_counts(0, seed=seed)
@@ -41,6 +48,7 @@ def evaluate(
     used = policy.about.get("chosen_with_environment", {}).get("episodes", 0)
     if seed < used:
         logger.warning(f"Seeds 0 to {used - 1} chose this policy, so they flatter it. Use --seed {used}.")
-    with closing_quietly(make_env(env)) as made:
+    source = prepared(env, env_preset or policy.about.get("env_preset"), policy.spec.history)
+    with closing_quietly(make_env(source)) as made:
         check_fit(policy.spec, made.observation_space, made.action_space)
         return Evaluation(tuple(episode_returns(policy, made, range(seed, seed + episodes), sample)))

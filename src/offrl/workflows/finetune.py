@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from offrl.algorithms import ActorCritic, Agent
+from offrl.algorithms import Agent, OnlineAgent
 from offrl.algorithms.awac import AWAC
+from offrl.algorithms.cql import CQL
+from offrl.algorithms.mico import MICo
 from offrl.algorithms.registry import AGENTS, check_online, configure, find, name_of
 from offrl.data import Dataset, load
-from offrl.envs import EnvSource, env_name
+from offrl.envs import EnvSource, closing_quietly, env_name
+from offrl.envs.make import make_env, prepared
+from offrl.envs.spaces import gives_masks
 from offrl.errors import InputError
 from offrl.runs import TrialFolder, load_policy, trial_name, trials_in
+from offrl.spec import Discrete, Spec
 from offrl.storage import checksum
 from offrl.training.checkpoint import Checkpoint, Recipe
 from offrl.training.handover import hand_over, in_reward_units, inherit
@@ -33,9 +39,11 @@ def finetune(
     out: PathLike,
     agent: Agent | str | None = None,
     data: Dataset | Logs | None = None,
+    env_preset: str | None = None,
     seed: int | None = None,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    aux: MICo | str | None = None,
     envs: int = 1,
     eval_every: int | None = None,
     eval_episodes: int = 10,
@@ -55,6 +63,7 @@ def finetune(
         agent: Another agent, which takes over the actor and critics. Given by name, it also takes the
             run's widths and scaling.
         data: The logs, if they have moved or were never files.
+        env_preset: By default, the run's own.
         seed: By default, each trial's own.
 
     The other arguments are those of `train`.
@@ -67,24 +76,39 @@ def finetune(
     if any(folder.path.resolve().is_relative_to(Path(out).resolve()) for folder in folders):
         raise InputError(f"{out} holds the run that is being fine-tuned. Choose another --out.")
     parents = [Checkpoint.load(folder.checkpoint) for folder in folders]
-    agents = configure([_successor(parent.recipe, agent) for parent in parents], preset, settings or {})
+    agents = configure([_successor(parent, agent) for parent in parents], preset, settings or {}, aux)
     logs = _find_logs(parents[0].recipe, data)  # The trials of one run share their logs.
-    jobs = [_job(*trial, logs, seed, options) for trial in zip(folders, parents, agents, strict=True)]
+    env_preset = env_preset or parents[0].recipe.env_preset
+    spec = _spec_in(prepared(env, env_preset), parents[0].preparation.spec)
+    jobs = [
+        _job(*trial, spec, logs, seed, env_preset, options)
+        for trial in zip(folders, parents, agents, strict=True)
+    ]
     return run_jobs(jobs, Path(out), options)
 
 
-def _successor(parent: Recipe, asked: Agent | str | None) -> Agent:
+def _spec_in(env: EnvSource, spec: Spec) -> Spec:
+    """An environment may have masks where the logs had none."""
+    if not isinstance(spec.action, Discrete):
+        return spec
+    with closing_quietly(make_env(env)) as made:
+        return spec.with_masks() if gives_masks(made) else spec
+
+
+def _successor(checkpoint: Checkpoint, asked: Agent | str | None) -> Agent:
+    parent = checkpoint.recipe
     if isinstance(asked, Agent):
         return asked
     # Only the user's own words are ever imported, never a name from the run's files.
     kind = AGENTS.get(parent.agent) if asked is None else find(asked)
     if kind is None:
         raise InputError(f"The run is of '{parent.agent}', which is not registered. Name it with --agent.")
-    if asked is None and not issubclass(kind, ActorCritic):
+    if asked is None and not issubclass(kind, OnlineAgent):
+        kind = CQL if isinstance(checkpoint.preparation.spec.action, Discrete) else AWAC
         logger.warning(
-            f"{parent.agent} does not learn from rewards, so awac takes over. --agent picks another."
+            f"{parent.agent} does not learn from rewards, so {name_of(kind)} takes over. "
+            "--agent picks another."
         )
-        kind = AWAC
     return inherit(parent, kind, same_agent=name_of(kind) == parent.agent)
 
 
@@ -110,11 +134,13 @@ def _job(
     folder: TrialFolder,
     parent: Checkpoint,
     agent: Agent,
+    spec: Spec,
     logs: Dataset | None,
     seed: int | None,
+    env_preset: str | None,
     options: Options,
 ) -> Job:
-    name, was, spec = name_of(type(agent)), parent.recipe, parent.preparation.spec
+    name, was, agent = name_of(type(agent)), parent.recipe, agent.suited_to(spec)
     check_online(agent, spec)
     if logs is not None:
         _check_shapes(logs, parent)
@@ -126,17 +152,19 @@ def _job(
         fingerprint=logs.fingerprint if logs else None,
         source=dict(logs.source) if logs and logs.source else None,
         schema=was.schema,
+        env_preset=env_preset,
         online=True,
         parent=f"{was.agent} at step {parent.step} ({checksum(parent.state, {})[:12]})",
     )
     policy = load_policy(folder.path).network
 
     def begin(agent: Agent, recipe: Recipe) -> Checkpoint:
-        assert isinstance(agent, ActorCritic)
+        assert isinstance(agent, OnlineAgent)
         _warn_of_scaling(was, agent)
         rewards = RewardScaler.fit(agent, logs)
         state = hand_over(in_reward_units(parent, rewards), policy, agent, name, recipe.seed)
-        return Checkpoint(recipe, Preparation(parent.preparation.observations, rewards), 0, state)
+        scaler = replace(parent.preparation.observations, spec=spec)
+        return Checkpoint(recipe, Preparation(scaler, rewards), 0, state)
 
     lineage = folder.path.resolve().name.rpartition("-seed")[0] or was.agent
     label = lineage if name == was.agent else f"{name}-from-{lineage}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from offrl.algorithms import Agent
+from offrl.algorithms.mico import MICo
 from offrl.algorithms.registry import check_online, check_suits, configure, find, name_of
 from offrl.data import Dataset, load
 from offrl.envs import EnvSource, closing_quietly, env_name
@@ -31,9 +32,11 @@ def train(
     steps: int,
     out: PathLike,
     env: EnvSource | None = None,
+    env_preset: str | None = None,
     seed: int = 0,
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    aux: MICo | str | None = None,
     envs: int = 1,
     eval_every: int | None = None,
     eval_episodes: int = 10,
@@ -52,9 +55,11 @@ def train(
         out: The run folder.
         env: A Gymnasium id, or a function that makes an environment or a vector environment.
             With `data`, it only evaluates.
+        env_preset: How to play an id from pixels: "atari", "minatar" or "dmc-pixels". The policy keeps it.
         seed: Fixes the starting weights and every random draw.
         preset: A published recipe, applied to each agent.
         settings: Changes on top of the preset, keyed by `KEY` or `AGENT.KEY`.
+        aux: "mico", or `offrl.MICo(...)`, adds that loss to each agent that can take it.
         envs: Online, how many copies of the environment step together.
         eval_every: Steps between evaluations. By default a twentieth of the run, and at least 1,000.
         eval_episodes: Episodes in each evaluation, with seeds from 0.
@@ -65,12 +70,14 @@ def train(
         progress: Show progress on standard error.
     """
     check_counts(0, seed=seed)
+    if env_preset is not None and not isinstance(env, str):
+        raise InputError("--env-preset needs the id of an environment. Give one with --env.")
     options = Options(
         steps, env, envs, eval_every, eval_episodes, eval_sample, patience, checkpoint_every, force, progress
     )
-    agents = configure(_as_agents(agent), preset, settings or {})
+    agents = configure(_as_agents(agent), preset, settings or {}, aux)
     if data is None:
-        dataset, spec = None, _spec_of(env)
+        dataset, spec = None, _spec_of(env, env_preset)
     else:
         if envs > 1:
             raise InputError("--envs is for online training. Leave it out, or leave out DATA.")
@@ -78,7 +85,8 @@ def train(
         spec = dataset.spec
         for warning in dataset.warnings:
             logger.warning(warning)
-    return run_jobs([_job(each, spec, dataset, int(seed), options) for each in agents], Path(out), options)
+    jobs = [_job(each.suited_to(spec), spec, dataset, int(seed), env_preset, options) for each in agents]
+    return run_jobs(jobs, Path(out), options)
 
 
 def _as_agents(given: Agent | str | Sequence[Agent | str]) -> list[Agent]:
@@ -91,17 +99,20 @@ def _as_agents(given: Agent | str | Sequence[Agent | str]) -> list[Agent]:
     return agents
 
 
-def _spec_of(env: EnvSource | None) -> Spec:
+def _spec_of(env: EnvSource | None, preset: str | None) -> Spec:
     if env is None:
         raise InputError("There is nothing to learn from. Give DATA, or --env to learn online.")
-    from offrl.envs.make import make_env
-    from offrl.envs.spaces import spec_of
+    from offrl.envs.make import make_env, prepared
+    from offrl.envs.spaces import gives_masks, spec_of
 
-    with closing_quietly(make_env(env)) as made:
-        return spec_of(made.observation_space, made.action_space, bounded=True)
+    with closing_quietly(make_env(prepared(env, preset))) as made:
+        spec = spec_of(made.observation_space, made.action_space, bounded=True)
+        return spec.with_masks() if gives_masks(made) else spec
 
 
-def _job(agent: Agent, spec: Spec, data: Dataset | None, seed: int, options: Options) -> Job:
+def _job(
+    agent: Agent, spec: Spec, data: Dataset | None, seed: int, env_preset: str | None, options: Options
+) -> Job:
     (check_suits if data else check_online)(agent, spec)
     if data is None:  # There are no statistics to scale by, and the run's settings should say so.
         agent = agent.replace(observation_scaling="raw", reward_scaling="raw")
@@ -113,6 +124,7 @@ def _job(agent: Agent, spec: Spec, data: Dataset | None, seed: int, options: Opt
         fingerprint=data.fingerprint if data else None,
         source=dict(data.source) if data and data.source else None,
         schema=dict(data.schema) if data and data.schema else None,
+        env_preset=env_preset,
         online=data is None,
     )
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from offrl.algorithms import ActorCritic, Agent
+from offrl.algorithms import Agent, OnlineAgent
 from offrl.data import Dataset
 from offrl.envs import EnvSource, closing_quietly
 from offrl.errors import InputError, RunError
@@ -20,7 +20,9 @@ from offrl.runs import TrialFolder, open_run
 from offrl.spec import Spec
 from offrl.storage import make_folder
 from offrl.training.checkpoint import Checkpoint, Recipe
-from offrl.training.online import OnlineSession, check_online_run
+from offrl.training.online import OnlineSession
+from offrl.training.online_checks import check_online_run
+from offrl.training.preparation import RewardScaler
 from offrl.training.progress import show_progress
 from offrl.training.resume import resume
 from offrl.training.session import OfflineSession, Session
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 DEFAULT_WARMUP = 1000
+REWARD_SAMPLE = 2000  # Random steps, for an agent that fits itself to the rewards and has no logs.
 
 Evaluate = Callable[[Policy], list[float]]
 
@@ -95,7 +98,7 @@ def run_jobs(jobs: Sequence[Job], out: Path, options: Options) -> Run:
         evaluate, vector = _open_environments(jobs, options, stack)
         shared: dict[str, Any] = {"envs": vector.num_envs if vector else 0, "evaluation": options.evaluation}
         jobs = [replace(job, recipe=replace(job.recipe, **shared)) for job in jobs]
-        fresh = [_begin(job, options) for job in jobs]
+        fresh = [_begin(job, options, vector) for job in jobs]
         folders = stack.enter_context(open_run(out, names, options.force))
         starts = [
             resume(folder, job.agent, job.recipe, job.spec) or start
@@ -120,11 +123,12 @@ def _open_environments(
     if options.env is None:
         return None, None
     # Imported here, so that training on logs alone needs no Gymnasium.
-    from offrl.envs.make import make_env, make_vector_env
+    from offrl.envs.make import make_env, make_vector_env, prepared
     from offrl.envs.rollout import episode_returns
     from offrl.envs.spaces import check_fit
 
-    env = stack.enter_context(closing_quietly(make_env(options.env)))
+    source = prepared(options.env, jobs[0].recipe.env_preset, jobs[0].spec.history)
+    env = stack.enter_context(closing_quietly(make_env(source)))
     for spec in {job.spec for job in jobs}:
         check_fit(spec, env.observation_space, env.action_space)
 
@@ -133,16 +137,28 @@ def _open_environments(
 
     if not jobs[0].recipe.online:
         return evaluate, None
-    return evaluate, stack.enter_context(closing_quietly(make_vector_env(options.env, options.envs)))
+    return evaluate, stack.enter_context(closing_quietly(make_vector_env(source, options.envs)))
 
 
-def _begin(job: Job, options: Options) -> Checkpoint:
+def _begin(job: Job, options: Options, vector: VectorEnv | None) -> Checkpoint:
     agent = job.agent.replace(schedule_steps=job.agent.schedule_steps or options.steps)
-    if job.recipe.online and isinstance(agent, ActorCritic):
+    if job.recipe.online and isinstance(agent, OnlineAgent):
         if agent.warmup_steps is None:
             agent = agent.replace(warmup_steps=0 if job.data else DEFAULT_WARMUP)
         check_online_run(job.recipe, agent, job.spec, job.data, options.steps)
+    agent = agent.fitted_to(lambda: _sample_rewards(job, vector))
     return job.begin(agent, replace(job.recipe, settings=agent.settings))
+
+
+def _sample_rewards(job: Job, vector: VectorEnv | None) -> np.ndarray:
+    scale = RewardScaler.fit(job.agent, job.data)
+    if job.data is not None:
+        return scale(job.data.rewards, job.data.terminals)
+    from offrl.envs.collector import Collector
+    from offrl.envs.rollout import random_rewards
+
+    assert vector is not None
+    return scale(random_rewards(Collector(vector, job.spec, job.recipe.seed), REWARD_SAMPLE), np.array(False))
 
 
 def _open_session(job: Job, agent: Agent, start: Checkpoint, steps: int, vector: VectorEnv | None) -> Session:
@@ -151,7 +167,7 @@ def _open_session(job: Job, agent: Agent, start: Checkpoint, steps: int, vector:
         return OfflineSession(agent, start, job.data)
     from offrl.envs.collector import Collector
 
-    assert isinstance(agent, ActorCritic)
+    assert isinstance(agent, OnlineAgent)
     return OnlineSession(agent, start, job.data, Collector(vector, job.spec, start.recipe.seed), steps)
 
 
@@ -211,7 +227,7 @@ def _warn_of_schedule(agent: Agent, start: Checkpoint, steps: int) -> None:
     name = start.recipe.agent
     if steps < start.step:
         logger.warning(f"{name} has made {start.step:,} steps already, and stays there.")
-    decays = agent.actor_schedule == "cosine" and not start.recipe.online
+    decays = agent.settings.get("actor_schedule") == "cosine" and not start.recipe.online
     if decays and steps > max(start.step, agent.schedule_steps or steps):
         logger.warning(
             f"{name}'s actor has a learning rate of zero after step {agent.schedule_steps:,}, so its policy "

@@ -57,6 +57,7 @@ def collect(
     policy: Annotated[str, Option(metavar="random|POLICY", help="What chooses the actions.")] = "random",
     steps: Annotated[int, Option(metavar="N", help="Decisions in all.")],
     out: Annotated[Path, Option(metavar="DATA", help="The dataset's folder.")],
+    env_preset: flags.EnvPreset = None,
     seed: flags.Seed = 0,
     sample: flags.Sample = False,
     force: flags.Force = False,
@@ -64,5 +65,7 @@ def collect(
 ) -> None:
     """Act in an environment, and write a Minari dataset."""
     with reporting(as_json, render.inspect) as result:
-        data = offrl.collect(env, policy, steps=steps, out=out, seed=seed, sample=sample, force=force)
+        data = offrl.collect(
+            env, policy, steps=steps, out=out, env_preset=env_preset, seed=seed, sample=sample, force=force
+        )
         result |= offrl.inspect(data) | {"path": out}

@@ -18,6 +18,7 @@ def evaluate(
     episodes: Annotated[int, Option(metavar="N", help="How many episodes to run.")] = 10,
     seed: Annotated[int, Option(metavar="S", help="Episode i is reset with S + i.")] = 0,
     sample: flags.Sample = False,
+    env_preset: flags.EnvPreset = None,
     as_json: flags.Json = False,
 ) -> None:
     """Run a policy, or each of a run's, in an environment."""
@@ -26,7 +27,9 @@ def evaluate(
     with reporting(as_json, render.evaluate) as result:
         result["trials"] = []
         for path in policy_files(policy):
-            evaluation = offrl.evaluate(path, env, episodes=episodes, seed=seed, sample=sample)
+            evaluation = offrl.evaluate(
+                path, env, episodes=episodes, seed=seed, sample=sample, env_preset=env_preset
+            )
             scores = {"mean_return": evaluation.mean_return, "returns": evaluation.returns}
             result["trials"].append({"policy": path, **scores})
         result |= scores if len(result["trials"]) == 1 else dict.fromkeys(scores)

@@ -25,6 +25,7 @@ def agents(
 @example(
     "train iql,td3bc logs.hdf5 --env Pendulum-v1 --steps 20000 --set td3bc.alpha=40 --out runs/first",
     "train sac --env Pendulum-v1 --steps 20000 --out runs/online",
+    "train dqn --env Breakout --env-preset minatar --aux mico --steps 200000 --out runs/breakout",
 )
 @with_table_flags
 def train(
@@ -41,6 +42,8 @@ def train(
     seed: flags.Seed = 0,
     preset: flags.Preset = None,
     settings: flags.Settings = None,
+    aux: flags.Aux = None,
+    env_preset: flags.EnvPreset = None,
     envs: flags.Envs = 1,
     eval_every: flags.EvalEvery = None,
     eval_episodes: flags.EvalEpisodes = 10,
@@ -62,6 +65,8 @@ def train(
             seed=seed,
             preset=preset,
             settings=flags.read_settings(settings),
+            aux=aux,
+            env_preset=env_preset,
             envs=envs,
             eval_every=eval_every,
             eval_episodes=eval_episodes,
@@ -88,6 +93,8 @@ def finetune(
     seed: Annotated[int | None, Option(metavar="S", help="By default, each trial's own.")] = None,
     preset: flags.Preset = None,
     settings: flags.Settings = None,
+    aux: flags.Aux = None,
+    env_preset: flags.EnvPreset = None,
     envs: flags.Envs = 1,
     eval_every: flags.EvalEvery = None,
     eval_episodes: flags.EvalEpisodes = 10,
@@ -113,6 +120,8 @@ def finetune(
             seed=seed,
             preset=preset,
             settings=flags.read_settings(settings),
+            aux=aux,
+            env_preset=env_preset,
             envs=envs,
             eval_every=eval_every,
             eval_episodes=eval_episodes,

@@ -24,8 +24,10 @@ from offrl.spec import Discrete, Route
 
 JPEG_START = b"\xff\xd8\xff\xe0\x00\x10JFIF"
 
+MASKS = ("infos", ("action_mask",))
+
 Fetch = Callable[[str, Route], np.ndarray]
-"""Gives one stored array of an episode, by its column and its route inside that."""
+"""Gives one stored array of an episode, by its column and its route inside that. A missing info is empty."""
 
 
 def read(folder: Path, budget: Budget) -> Log:
@@ -42,16 +44,18 @@ def read(folder: Path, budget: Budget) -> Log:
     action = minari_spaces.read_action(origin, action_space)
 
     stored = _stored_episodes(folder, metadata.get("data_format", "hdf5"), budget)
-    episodes = [
-        _episode(f"{origin}, episode {number}", fetch, spaces, action_space, budget)
-        for number, fetch in enumerate(stored)
-    ]
+    episodes, masks = [], []
+    for number, fetch in enumerate(stored):
+        episodes.append(_episode(f"{origin}, episode {number}", fetch, spaces, action_space, budget))
+        masks.append(fetch(*MASKS))
     log = episodic.join(origin, episodes, final_observations=True)
     if (len(episodes), len(log)) != (metadata["total_episodes"], metadata["total_steps"]):
         raise InputError(
             f"{origin} holds {len(episodes)} episodes and {len(log)} steps, but its metadata.json states "
             f"{metadata['total_episodes']} and {metadata['total_steps']}. Copy or write the dataset again."
         )
+    if isinstance(action, Discrete) and any(each.size for each in masks):
+        log = _with_masks(log, masks, episodes, action)
     step_limit = json.loads(metadata.get("env_spec") or "{}").get("max_episode_steps")
     return replace(
         log,
@@ -60,6 +64,20 @@ def read(folder: Path, budget: Budget) -> Log:
         categories={route: minari_spaces.categories(space) for route, space in spaces.items()},
         step_limit=None if step_limit is None else int(step_limit),
     )
+
+
+def _with_masks(log: Log, masks: list[np.ndarray], episodes: list[episodic.Episode], action: Discrete) -> Log:
+    """Minari keeps an info for each observation, the final one included."""
+    shapes = [(len(episode.rewards) + 1, action.size) for episode in episodes]
+    if [each.shape for each in masks] == shapes:
+        pairs = np.concatenate([np.stack([each[:-1], each[1:]], axis=1) for each in masks]) != 0
+        taken = log.actions.reshape(-1, 1) - action.start == np.arange(action.size)
+        if pairs[:, 0][taken].all():
+            return replace(log, masks=pairs)
+    doubt = (
+        f"{log.origin}: '{label(*MASKS)}' is not used, as it does not fit the steps or forbids their actions."
+    )
+    return replace(log, warnings=(*log.warnings, doubt))
 
 
 def hdf5_name(column: str, route: Route) -> str:
@@ -83,6 +101,8 @@ def _stored_episodes(folder: Path, data_format: str, budget: Budget) -> Iterator
 
 
 def _fetch_hdf5(episode: Hdf5, column: str, route: Route) -> np.ndarray:
+    if column == "infos" and not (episode.has_group(column) and route[0] in episode.group(column).names()):
+        return np.zeros(0)
     read = episode.array_or_bytes if column == "observations" else episode.array
     return read(hdf5_name(column, route))
 

@@ -26,6 +26,8 @@ class Table:
         self.table.validate(full=True)
 
     def fetch(self, column: str, route: Route) -> np.ndarray:
+        if column not in COLUMNS:
+            return np.zeros(0)
         what = f"{self.path}: '{label(column, route)}'"
         values = self.table[column].combine_chunks()
         if column != "observations":

@@ -13,11 +13,11 @@ import numpy as np
 from offrl.data.dataset import Dataset
 from offrl.data.episodes import first_rows
 from offrl.data.formats import minari_spaces
-from offrl.data.formats.minari import hdf5_name
+from offrl.data.formats.minari import MASKS, hdf5_name
 from offrl.data.formats.minari_spaces import Space
 from offrl.data.sources import MINARI_ID
 from offrl.errors import InputError
-from offrl.spec import Discrete, Route, Spec
+from offrl.spec import MASK, Discrete, Route, Spec
 from offrl.storage import make_folder, replacing
 
 MINARI_VERSION = "0.5.3"  # Minari refuses versions newer than its own, so state the oldest that we support.
@@ -115,6 +115,13 @@ def _write_episodes(
         "terminations": dataset.terminals,
         "truncations": dataset.ends & ~dataset.terminals,
     }
+    observed = {
+        part.name: (
+            hdf5_name("observations", part.route),
+            minari_spaces.dtype(observation_spaces[part.route]),
+        )
+        for part in dataset.spec.parts
+    } | ({MASK: (hdf5_name(*MASKS), np.dtype(np.int8))} if dataset.spec.masked else {})
     stops = np.flatnonzero(dataset.ends) + 1
     with h5py.File(path, "w", track_order=True) as file:
         for number, (start, stop) in enumerate(zip(first_rows(dataset.ends), stops, strict=True)):
@@ -123,8 +130,7 @@ def _write_episodes(
             episode.create_group("infos")
             for name, column in columns.items():
                 episode[name] = column[start:stop]
-            for part in dataset.spec.parts:
-                final = dataset.next_observations[part.name][stop - 1 : stop]
-                seen = np.concatenate([dataset.observations[part.name][start:stop], final])
-                dtype = minari_spaces.dtype(observation_spaces[part.route])
-                episode[hdf5_name("observations", part.route)] = seen.astype(dtype, copy=False)
+            for name, (place, dtype) in observed.items():
+                final = dataset.next_observations[name][stop - 1 : stop]
+                seen = np.concatenate([dataset.observations[name][start:stop], final])
+                episode[place] = seen.astype(dtype, copy=False)

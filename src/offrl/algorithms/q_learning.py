@@ -1,0 +1,178 @@
+"""What DQN, QR-DQN, Rainbow and CQL share: one network that values every discrete action, and its target.
+
+They differ in the head, which says what the network predicts for each action and how that is fitted.
+The preset `atari` follows Dopamine (Castro et al., arXiv 1812.06110), and is the default for large images.
+
+Departures: vectors and small images have defaults that learn sooner. An n-step window that a time-out cuts
+short is kept, with the discount of its length.
+"""
+
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from offrl.algorithms.agent import OnlineAgent, RewardScaling
+from offrl.algorithms.mico import MICo, Published
+from offrl.algorithms.settings import setting
+from offrl.batch import ERRORS, Batch, Clock, Metrics
+from offrl.errors import InputError
+from offrl.losses import among_allowed
+from offrl.nn import MLP, Learner
+from offrl.nn.initialisers import Initialiser
+from offrl.policy import network as stored
+from offrl.spec import Discrete, Spec
+
+MINATAR = {
+    "hidden": (128,),
+    "batch_size": 32,
+    "lr": 1e-3,
+    "adam_epsilon": 1.5e-4,
+    "updates_per_step": 0.25,
+    "target_period": 250,
+    "warmup_steps": 5000,
+    "epsilon_steps": 50_000,
+    "replay_capacity": 100_000,
+}
+ATARI = {
+    "hidden": (512,),
+    "batch_size": 32,
+    "lr": 6.25e-5,
+    "adam_epsilon": 1.5e-4,
+    "updates_per_step": 0.25,
+    "target_period": 2000,
+    "warmup_steps": 20_000,
+    "epsilon_steps": 250_000,
+    "observation_scaling": "raw",
+    "reward_scaling": "raw",
+    "reward_clip": 1.0,
+}
+
+
+class Head(Protocol):
+    """N numbers for each action."""
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def initialiser(self) -> Initialiser: ...
+
+    @property
+    def mico(self) -> Published: ...
+
+    def values(self, outputs: Array) -> Array:
+        """Q, from [..., N] to [...]."""
+
+    def loss(self, predicted: Array, bootstrap: Array, batch: Batch) -> Array:
+        """l_i, from the live outputs for (s, a) and the target's for (s', a*), both [B, N]."""
+
+    def export(self, last: stored.Linear) -> tuple[stored.Layer, ...]:
+        """Layers that give Q in place of the network's last."""
+
+
+class State(NamedTuple):
+    q: Learner[MLP]
+    target: MLP
+
+
+def of_action(outputs: Array, action: Array) -> Array:
+    """From [B, actions, N] to [B, N]."""
+    return jnp.take_along_axis(outputs, action[:, None, None], axis=1)[:, 0]
+
+
+class QLearning(OnlineAgent):
+    suits: ClassVar = (Discrete,)
+    advice: ClassVar = "Nothing keeps it near the logs. Use cql, or train for longer online."
+    presets: ClassVar[dict[str, dict[str, Any]]] = {"atari": ATARI, "minatar": MINATAR}
+
+    batch_size: int = 64
+    hidden: tuple[int, ...] = (128, 128)
+    reward_scaling: RewardScaling = "deviation"
+    updates_per_step: float = 0.25
+    lr: float = setting(1e-3, "The learning rate.", at_least=0)
+    adam_epsilon: float = setting(3.125e-4, "Added to the root of Adam's second moment.", above=0)
+    target_period: int = setting(50, "Updates between copies to the target.", at_least=1, traced=True)
+    double: bool = setting(False, "The live network picks the next action, and the target values it.")
+    prioritised: bool = setting(False, "Replay transitions in proportion to the root of their last loss.")
+    importance_weights: bool = setting(True, "Correct the loss for prioritised replay.")
+    epsilon_start: float = setting(
+        1.0, "Online: the share of random actions at first. Fine-tuning starts at 0.1.", at_least=0, at_most=1
+    )
+    epsilon_final: float = setting(0.01, "Online: that share in the end.", at_least=0, at_most=1)
+    epsilon_steps: int = setting(10_000, "Online: decisions over which it falls.", at_least=1, traced=True)
+    aux: MICo | None = setting(None, "An extra loss on the representation.", traced=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.prioritised and self.offline_fraction is not None:
+            raise InputError("Priorities decide each batch. Set offline_fraction=none, or prioritised=false.")
+
+    def make_head(self) -> Head:
+        raise NotImplementedError
+
+    def suited_to(self, spec: Spec) -> Self:
+        if not spec.images:
+            return self
+        large = any(image.large for image in spec.images)
+        return self.with_defaults(**self.presets["atari" if large else "minatar"])
+
+    def init(self, rng: np.random.Generator, spec: Spec) -> State:
+        head = self.make_head()
+        sizes = (spec.features, *self.hidden, spec.action.size * head.size)
+        q = MLP(rng, sizes, head.initialiser, images=spec.images)
+        return State(Learner.of(q), q)
+
+    def predict(self, q: MLP, observation: Array) -> tuple[Array, Array]:
+        """phi(s), and the head's outputs [B, actions, N]."""
+        phi, outputs = q.represent(observation)
+        return phi, outputs.reshape(len(outputs), -1, self.make_head().size)
+
+    def update(self, state: State, batch: Batch, key: Array, clock: Clock) -> tuple[State, Metrics]:
+        head = self.make_head()
+        # a* = argmax_k Qt(s', k), among the actions allowed there.
+        next_phi, next_outputs = self.predict(state.target, batch.next_observation)
+        picker = self.predict(state.q.network, batch.next_observation)[1] if self.double else next_outputs
+        bootstrap = of_action(
+            next_outputs, among_allowed(head.values(picker), batch.next_mask).argmax(axis=1)
+        )
+
+        def loss(q: MLP) -> tuple[Array, Metrics]:
+            phi, outputs = self.predict(q, batch.observation)
+            predicted = of_action(outputs, batch.action)
+            errors = head.loss(predicted, bootstrap, batch)
+            loss, metrics = self.value_loss(errors, head.values(outputs), batch)
+            metrics |= {"q": head.values(predicted).mean(), ERRORS: errors}
+            if self.aux is None:
+                return loss, metrics
+            targets = self.aux.targets(next_phi, batch, self.gamma**self.n_step)
+            loss, mico_metrics = self.aux.add_to(
+                loss, phi, lambda: state.target.represent(batch.observation)[0], targets, head.mico
+            )
+            return loss, metrics | mico_metrics
+
+        q, metrics = state.q.step(loss, self.lr, self.adam_epsilon)
+        due = q.count % self.target_period == 0
+        return State(q, jax.tree.map(lambda *pair: jnp.where(due, *pair), q.network, state.target)), metrics
+
+    def value_loss(self, errors: Array, values: Array, batch: Batch) -> tuple[Array, Metrics]:
+        """E[v_i l_i], where v is 1 unless replay is prioritised."""
+        weighted = batch.weight is not None and self.importance_weights
+        loss = jnp.mean(batch.weight * errors if weighted else errors)  # type: ignore[operator]
+        return loss, {"td_loss": loss}
+
+    def explore(self, state: State, observation: Array, noise: Array) -> Array:
+        return self.make_head().values(self.predict(state.q.network, observation)[1])
+
+    def random_share(self, step: int) -> float:
+        """epsilon, which falls linearly once the warm-up is over."""
+        progress = min(max(step - (self.warmup_steps or 0), 0) / self.epsilon_steps, 1)
+        return self.epsilon_start + progress * (self.epsilon_final - self.epsilon_start)
+
+    def policy(self, state: State) -> stored.Network:
+        q = state.q.network
+        *body, _ = q.export()
+        layers = (*body, *self.make_head().export(q.layers[-1].export()))
+        return stored.Network(layers, "greedy", trunk=len(q.encoder) or len(body))

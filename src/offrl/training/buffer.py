@@ -1,0 +1,184 @@
+"""The host's side of replay: it builds the table, and decides where each new transition goes.
+
+Transitions are counted as they arrive, and number n takes slot n modulo the capacity.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from offrl.algorithms import Agent, OnlineAgent
+from offrl.algorithms.q_learning import QLearning
+from offrl.data import Dataset
+from offrl.replay import Arrivals, Priorities, Replay, column_widths
+from offrl.replay.frames import stacks_of
+from offrl.spec import Discrete
+from offrl.storage import Arrays, under
+from offrl.training.checkpoint import Checkpoint
+from offrl.training.frame_store import FrameStore, ring_size
+
+if TYPE_CHECKING:
+    from offrl.envs.collector import Step
+
+
+def seeded_rows(agent: OnlineAgent, data: Dataset | None) -> int:
+    return min(agent.replay_seed, len(data or ()), agent.replay_capacity)
+
+
+def buffer_rows(agent: OnlineAgent, data: Dataset | None, steps: int) -> int:
+    """No more than the run can fill."""
+    return min(agent.replay_capacity, seeded_rows(agent, data) + steps)
+
+
+def steps_at_once(agent: OnlineAgent, envs: int) -> int:
+    """Transitions wait on the host until an update needs them."""
+    return min(math.ceil(1 / (agent.updates_per_step * envs)), 16, agent.replay_capacity // envs)
+
+
+class Buffer:
+    """Without `room` there are just the logs."""
+
+    def __init__(self, agent: Agent, start: Checkpoint, data: Dataset | None, room: int = 0) -> None:
+        self.preparation, self.spec, saved = start.preparation, start.preparation.spec, start.buffer
+        self.logged, self.room, envs = len(data or ()), room, start.recipe.envs
+        self.n_step = agent.n_step if isinstance(agent, OnlineAgent) else 1
+        self.prioritised = isinstance(agent, QLearning) and agent.prioritised
+        self.seeded = self.at_once = 0
+        self.from_logs = -1
+        if room and isinstance(agent, OnlineAgent):
+            self.seeded, self.at_once = seeded_rows(agent, data), envs * steps_at_once(agent, envs)
+            if self.logged and agent.offline_fraction is not None:
+                self.from_logs = round(agent.offline_fraction * agent.batch_size)
+        self.count = self.seeded + int(saved.get("collected", 0))
+        self.first = int(saved.get("first", 0))  # Rows before it have lost their frames.
+        self.latest = saved.get("latest", np.full(envs, -1)).copy()  # Of each episode in progress.
+        self.frames = None
+        if self.spec.images:
+            ring = ring_size(self.spec, room, self.at_once)
+            self.frames = FrameStore(self.spec, data, ring, envs, under("frames/", saved))
+            self._known = saved.get("known", np.zeros((envs, self.frames.depth), np.int32)).copy()
+            self._needs = np.full(room, self.frames.logged)  # No row has a frame older than its entry.
+            self._needs[: len(saved.get("needs", ()))] = saved.get("needs", ())
+
+    def build(self, start: Checkpoint, data: Dataset | None) -> tuple[Replay, Priorities | None]:
+        columns = {"rows": self.preparation.table(data, spare=self.room)}
+        if self.n_step > 1:
+            following = np.where(data.ends, -1, np.arange(1, len(data) + 1)) if data else np.zeros(0)
+            columns["successors"] = np.pad(following.astype(np.int32), (0, self.room))
+        if self.frames:
+            columns["numbers"] = np.pad(self.frames.log_numbers, [(0, self.room), (0, 0), (0, 0)])
+        rng = np.random.default_rng([start.recipe.seed, 2])
+        seeds = rng.permutation(self.logged)[: self.seeded] if self.seeded else slice(0)
+        for name, column in columns.items():
+            rows = start.buffer.get(name, column[seeds])
+            column[self.logged : self.logged + len(rows)] = rows
+        frames, scaler = None, self.preparation.observations
+        if self.frames:
+            frames = self.frames.on_device(scaler, columns["numbers"], under("frames/", start.buffer))
+        logged, oldest, filled, from_logs = jax.device_put(
+            list(np.array([self.logged, *self._extent(), self.from_logs], np.int32))
+        )
+        replay = Replay(
+            table=jax.device_put(columns["rows"]),
+            logged=logged,
+            oldest=oldest,
+            filled=filled,
+            from_logs=from_logs,
+            successors=jax.device_put(columns.get("successors")),
+            frames=frames,
+            n_step=self.n_step,
+            widths=column_widths(self.spec),
+            discrete=isinstance(self.spec.action, Discrete),
+        )
+        if not self.prioritised:
+            return replay, None
+        saved = under("priorities/", start.buffer)
+        return replay, Priorities.of(self.logged + self.room, self.logged + self.seeded, saved)
+
+    def forget_episodes(self) -> None:
+        self.latest[:] = -1
+
+    def arrivals(self, steps: Sequence[Step]) -> Arrivals:
+        """Account for up to `at_once` new transitions, and lay them out for the device."""
+        end, before = self.logged + self.room, self.count
+        rows = np.zeros((self.at_once, sum(column_widths(self.spec))), np.float32)
+        positions, predecessors = np.full((2, self.at_once), end, np.int32)
+        numbers = np.zeros((self.at_once, 2, self.frames.depth if self.frames else 0), np.int32)
+        if steps:
+            step = steps[0].joined(steps[1:])
+            actions = step.actions.reshape(len(step.real), -1)
+            if isinstance(self.spec.action, Discrete):
+                actions = actions - self.spec.action.start
+            rows[: len(actions)] = self.preparation.rows(
+                step.observations, actions, step.rewards, step.next_observations, step.terminals
+            )
+            real = np.flatnonzero(step.real)
+            positions[real] = self.logged + np.arange(before, before + len(real)) % self.room
+            self.count += len(real)
+            if self.n_step > 1 or self.frames:
+                self._follow_episodes(step, real, before, predecessors, numbers)
+        evicted = self._evict(before)
+        new = Arrivals(rows, positions, np.array([*self._extent(), *evicted], np.int32))
+        if self.n_step > 1:
+            new = new._replace(predecessors=predecessors)
+        if not self.frames:
+            return new
+        fresh = self.frames.counter.take_new()
+        first, length = self.frames.counter.count - len(fresh), 2 * self.frames.depth * self.at_once
+        frames, frame_positions = self.frames.placed(b"".join(fresh), first, length)
+        return new._replace(frame_numbers=numbers, frames=frames, frame_positions=frame_positions)
+
+    def arrays(self, replay: Replay, priorities: Priorities | None) -> Arrays:
+        """What a checkpoint needs. The logs are read again instead."""
+        saved = (
+            {f"priorities/{name}": each for name, each in priorities.arrays().items()} if priorities else {}
+        )
+        if not self.room:
+            return saved
+        columns = {"rows": replay.table, "successors": replay.successors}
+        used = min(self.count, self.room)
+        if self.frames and replay.frames:
+            columns["numbers"] = replay.frames.numbers
+            saved |= {f"frames/{name}": each for name, each in self.frames.arrays(replay.frames).items()}
+            saved |= {"known": self._known.copy(), "needs": self._needs[:used].copy()}
+        for name, column in columns.items():
+            if column is not None:
+                saved[name] = np.asarray(column)[self.logged : self.logged + used].copy()
+        counts = {"collected": self.count - self.seeded, "first": self.first, "latest": self.latest}
+        return saved | {name: np.array(count) for name, count in counts.items()}
+
+    def _follow_episodes(
+        self, step: Step, real: np.ndarray, first: int, predecessors: np.ndarray, numbers: np.ndarray
+    ) -> None:
+        if self.frames:
+            stacks, next_stacks = (
+                stacks_of(self.spec, each) for each in (step.observations, step.next_observations)
+            )
+        for count, index in enumerate(real.tolist(), start=first):
+            env = index % len(self.latest)
+            previous = self.latest[env]
+            if previous >= max(self.count - self.room, 0):
+                predecessors[index] = self.logged + previous % self.room
+            if self.frames:
+                counter, known = self.frames.counter, self._known[env] if previous >= 0 else None
+                self._needs[count % self.room] = max(counter.count - counter.memory, self.frames.logged)
+                numbers[index] = counter.number(stacks[index], next_stacks[index], known)
+                self._known[env] = numbers[index, 1]
+            self.latest[env] = -1 if step.ends[index] else count
+
+    def _evict(self, before: int) -> tuple[int, int]:
+        """Give up the rows whose frames are being overwritten. The first one's slot, and their count."""
+        if not self.frames:
+            return 0, 0
+        self.first = start = max(self.first, self.count - self.room)
+        while self.first < before and self._needs[self.first % self.room] < self.frames.first_kept:
+            self.first += 1
+        return start % self.room, self.first - start
+
+    def _extent(self) -> tuple[int, int]:
+        return self.first % max(self.room, 1), min(self.count - self.first, self.room)
