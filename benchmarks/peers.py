@@ -1,13 +1,13 @@
 """Times d3rlpy and Stable-Baselines3 for `speed.py`, in an environment of their own.
 
-Reads "AGENT STEPS" from each line of standard input, and answers with updates per second.
+Reads "AGENT STEPS" from each line of standard input, and answers with steps per second.
 """
 
 import logging
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import d3rlpy
 import numpy as np
@@ -21,15 +21,20 @@ OFFLINE = {
     "iql": d3rlpy.algos.IQLConfig,
     "rebrac": d3rlpy.algos.ReBRACConfig,
 }
-ONLINE = {"sac": stable_baselines3.SAC, "td3": stable_baselines3.TD3}
+ONLINE = {
+    "sac": (stable_baselines3.SAC, "Pendulum-v1", 256),
+    "td3": (stable_baselines3.TD3, "Pendulum-v1", 256),
+    "dqn": (partial(stable_baselines3.DQN, exploration_initial_eps=0.05), "CartPole-v1", 128),
+}
 
 
 @cache
 def warmed_up(name: str) -> Callable[[int], object]:
     """A function that trains for some more steps. Set-up and the first steps are already behind it."""
     if name in ONLINE:
-        sizes = {"batch_size": 256, "policy_kwargs": {"net_arch": [256, 256]}}
-        model = ONLINE[name]("MlpPolicy", "Pendulum-v1", learning_rate=3e-4, device="cpu", **sizes)
+        algorithm, env, batch_size = ONLINE[name]
+        sizes = {"batch_size": batch_size, "policy_kwargs": {"net_arch": [256, 256]}}
+        model = algorithm("MlpPolicy", env, learning_rate=3e-4, device="cpu", **sizes)
         model.learn(model.learning_starts + 20)
         return lambda steps: model.learn(steps, reset_num_timesteps=False)
     logs = d3rlpy.dataset.MDPDataset(**np.load(sys.argv[1]))

@@ -1,7 +1,7 @@
-"""Updates per second beside d3rlpy (offline) and Stable-Baselines3 (online, on Pendulum).
+"""Updates per second beside d3rlpy (offline), and decisions beside Stable-Baselines3 (online).
 
-Both sides have batch 256 and two layers of 256. They take turns in short rounds, so that a change in the
-machine's load falls on both. The peers are installed into an environment of their own on first use.
+Both sides have two layers of 256 and batch 256, or 128 for dqn. They take turns in short rounds, so that a
+change in the machine's load falls on both. The peers get an environment of their own on first use.
 """
 
 import argparse
@@ -22,11 +22,16 @@ import offrl
 
 HERE = Path(__file__).parent
 PEER_PACKAGES = ["d3rlpy==2.8.1", "stable-baselines3>=2.9,<3"]
-ONLINE = ("sac", "td3")
+ONLINE = {"sac": "Pendulum-v1", "td3": "Pendulum-v1", "dqn": "CartPole-v1"}
 PEER_OF = {"sql": "iql", "eql": "iql"}  # d3rlpy has neither. They do IQL's work, and LayerNorm in V.
-SAME_SIZES = {"rebrac": {"hidden": (256, 256), "critic_norm": "none"}} | {
-    n: {"warmup_steps": 100} for n in ONLINE
+SAME_SETTINGS = {
+    "rebrac": {"hidden": (256, 256), "critic_norm": "none"},
+    "sac": {"warmup_steps": 100},
+    "td3": {"warmup_steps": 100},
+    "dqn": {"warmup_steps": 100, "hidden": (256, 256), "batch_size": 128, "loss": "huber"}
+    | {"epsilon_start": 0.05, "epsilon_final": 0.05},
 }
+STEPS_PER_UPDATE = {"dqn": 4}
 
 
 def made_up_logs(rows: int) -> dict[str, np.ndarray]:
@@ -66,24 +71,30 @@ def peer_timer(python: Path, data: offrl.Dataset, scratch: Path) -> Iterator[Cal
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
 
         def measure(name: str, steps: int) -> float:
-            print(PEER_OF.get(name, name), steps, file=peer.stdin, flush=True)
+            print(PEER_OF.get(name, name), steps * STEPS_PER_UPDATE.get(name, 1), file=peer.stdin, flush=True)
             return float(peer.stdout.readline())
 
         yield measure
 
 
 def our_speed(name: str, steps: int, data: offrl.Dataset, scratch: Path) -> float:
-    source = {"env": "Pendulum-v1", "eval_episodes": 1} if name in ONLINE else {"data": data}
-    settings = SAME_SIZES.get(name)
+    source = {"env": ONLINE[name], "eval_episodes": 1} if name in ONLINE else {"data": data}
+    settings, ratio = SAME_SETTINGS.get(name), STEPS_PER_UPDATE.get(name, 1)
     run = offrl.train(
-        name, **source, steps=steps, settings=settings, out=scratch / "run", force=True, progress=False
+        name,
+        **source,
+        steps=steps * ratio,
+        settings=settings,
+        out=scratch / "run",
+        force=True,
+        progress=False,
     )
-    return run.trials[0].updates_per_second
+    return run.trials[0].updates_per_second * ratio
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--agents", default="bc,td3bc,awac,iql,sql,eql,rebrac,sac,td3")
+    parser.add_argument("--agents", default="bc,td3bc,awac,iql,sql,eql,rebrac,sac,td3,dqn")
     parser.add_argument("--data", help="logs with vector observations (default: made-up ones)")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=600, help="ours in each round; the peer makes a quarter")
@@ -96,7 +107,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         if args.alone:
-            print("| Agent | Updates per second |\n|---|---|")
+            print("| Agent | Steps per second |\n|---|---|")
             for name in args.agents.split(","):
                 speeds = [our_speed(name, args.steps, data, scratch) for _ in range(args.rounds)]
                 print(f"| `{name}` | {statistics.median(speeds):,.0f} |", flush=True)

@@ -1,6 +1,7 @@
 """The manual's examples run as they are written, page by page and in order."""
 
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -31,6 +32,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
             program, *arguments = shlex.split(line, comments=True)
             result = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert (program, result.exit_code) == ("offrl", 0), result.stderr
+
+
+def test_the_embedding_example_draws_its_picture(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["embedding.py", "--steps", "10", "--out", str(tmp_path / "plot.png")])
+    runpy.run_path(ROOT / "examples" / "embedding.py", run_name="__main__")
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

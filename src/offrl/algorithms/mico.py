@@ -9,6 +9,7 @@ Departures: gradients are finite at a zero vector, and priorities come from the 
 """
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import jax
@@ -50,10 +51,8 @@ def root(v: Array) -> Array:
 @jax.custom_jvp
 def angle(cosine: Array) -> Array:
     """theta = atan2(root(1 - c^2), c), by a polynomial that is as exact as float32 and far cheaper."""
-    size, polynomial = jnp.abs(cosine), 0.0
-    for coefficient in ARCCOS:
-        polynomial = polynomial * size + coefficient
-    acute = root(1 - size) * polynomial
+    size = jnp.abs(cosine)
+    acute = root(1 - size) * reduce(lambda total, term: total * size + term, ARCCOS, jnp.zeros(()))
     return jnp.where(cosine < 0, jnp.pi - acute, acute)
 
 

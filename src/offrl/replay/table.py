@@ -71,9 +71,6 @@ class Replay(eqx.Module):
             frames=frames,
         )
 
-    def rewards_in(self, rows: np.ndarray) -> np.ndarray:
-        return rows[:, sum(self.widths[:2])]
-
     def position_of(self, slot: Array) -> Array:
         return self.logged + slot % jnp.maximum(len(self.table) - self.logged, 1)
 

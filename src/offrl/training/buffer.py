@@ -48,6 +48,8 @@ class Buffer:
         self.logged, self.room, envs = len(data or ()), room, start.recipe.envs
         self.n_step = agent.n_step if isinstance(agent, OnlineAgent) else 1
         self.prioritised = isinstance(agent, QLearning) and agent.prioritised
+        widths = column_widths(self.spec)
+        self.row_width, self.reward_column = sum(widths), sum(widths[:2])
         self.seeded = self.at_once = 0
         self.from_logs = -1
         if room and isinstance(agent, OnlineAgent):
@@ -106,7 +108,7 @@ class Buffer:
     def arrivals(self, steps: Sequence[Step]) -> Arrivals:
         """Account for up to `at_once` new transitions, and lay them out for the device."""
         end, before = self.logged + self.room, self.count
-        rows = np.zeros((self.at_once, sum(column_widths(self.spec))), np.float32)
+        rows = np.zeros((self.at_once, self.row_width), np.float32)
         positions, predecessors = np.full((2, self.at_once), end, np.int32)
         numbers = np.zeros((self.at_once, 2, self.frames.depth if self.frames else 0), np.int32)
         if steps:
