@@ -24,11 +24,13 @@ _HOMES = {
     "algorithms.sql_eql": ["EQL", "SQL"],
     "algorithms.td3": ["TD3"],
     "algorithms.td3bc": ["TD3BC"],
+    "assessment": ["Assessment"],
     "data": ["Dataset", "load"],
     "errors": ["InputError", "OffrlError", "RunError"],
     "policy": ["Policy"],
     "runs": ["load_policy"],
     "workflows.agents": ["agents"],
+    "workflows.assess": ["assess"],
     "workflows.collect": ["collect"],
     "workflows.convert": ["convert"],
     "workflows.demo": ["demo"],
@@ -59,6 +61,7 @@ if TYPE_CHECKING:
     from offrl.algorithms.sql_eql import SQL as SQL
     from offrl.algorithms.td3 import TD3 as TD3
     from offrl.algorithms.td3bc import TD3BC as TD3BC
+    from offrl.assessment import Assessment as Assessment
     from offrl.data import Dataset as Dataset
     from offrl.data import load as load
     from offrl.errors import InputError as InputError
@@ -67,6 +70,7 @@ if TYPE_CHECKING:
     from offrl.policy import Policy as Policy
     from offrl.runs import load_policy as load_policy
     from offrl.workflows.agents import agents as agents
+    from offrl.workflows.assess import assess as assess
     from offrl.workflows.collect import collect as collect
     from offrl.workflows.convert import convert as convert
     from offrl.workflows.demo import demo as demo

@@ -109,6 +109,30 @@ def evaluate(result: Result) -> str:
     return records(rows, headings)
 
 
+def assess(result: Result) -> str:
+    def paragraph(heading: str, text: str) -> str:
+        return textwrap.fill(value(text), 110, initial_indent=heading, subsequent_indent=" " * len(heading))
+
+    facts = {
+        "logged_return": "logged return",
+        "gain": "gain",
+        "clone_gain": "a clone's gain",
+        "margin": "margin",
+    }
+    sections = [
+        paragraph(f"{result['verdict'].upper()}  ", result["summary"]),
+        table([[name, result[key]] for key, name in facts.items() if result[key] is not None]),
+        "\n".join(paragraph(f"{c['outcome']:9}{c['name']:17}", c["words"]) for c in result["checks"]),
+    ]
+    opinions = [
+        f"{each['method']}: gain {value(each['gain'])}. {each['words']}" for each in result["second_opinions"]
+    ]
+    for heading, items in ("Second opinions", opinions), ("What would settle it", result["remedies"]):
+        if items:
+            sections.append("\n".join([f"{heading}:", *(paragraph("- ", item) for item in items)]))
+    return "\n\n".join(sections)
+
+
 def convert(result: Result) -> str:
     return f"Wrote {result['transitions']:,} transitions to {result['path']}"
 

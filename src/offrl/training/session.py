@@ -11,6 +11,7 @@ import numpy as np
 
 from offrl.algorithms import Agent, OnlineAgent
 from offrl.data import Dataset
+from offrl.data.digests import sketch
 from offrl.errors import RunError
 from offrl.policy import Policy
 from offrl.spec import Spec
@@ -43,7 +44,7 @@ class Session(ABC):
         state = fill(initial_state(agent, preparation.spec, recipe.seed, recipe.online), start.state)
         self.plan = plan_for(agent, state, priorities, self.replay, self.streams, recipe.online)
         self.carry = Carry(state, self._no_totals(), priorities)
-        self.largest_reward = 1.0
+        self.largest_reward, self.sketch = 1.0, None if data is None else sketch(data)
         if data is not None:
             self.largest_reward = np.abs(preparation.rewards(data.rewards, data.terminals)).max(initial=1)
 
@@ -77,6 +78,7 @@ class Session(ABC):
             "steps": self.step,
             "settings": recipe.settings,
             "fingerprint": recipe.fingerprint,
+            "sketch": self.sketch,
             "schema": recipe.schema,
             "env_preset": recipe.env_preset,
         }

@@ -1,0 +1,243 @@
+"""The reasons to doubt an estimate, each in plain words and with what would remove it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from offrl.assessment.episodes import Episodes
+from offrl.assessment.models import FEWEST_EPISODES, FEWEST_STEPS, WIDEST, Fit, too_small, too_wide
+from offrl.assessment.replay import Replay
+from offrl.assessment.results import Check, Outcome
+from offrl.assessment.wording import named_actions, number
+from offrl.data.log import count
+
+MARGIN, WARY_MARGIN = 0.1, 0.5  # In deviations of the logged returns.
+LEAST_VARIATION = 0.005  # Of an action's logged range.
+LEAST_SURPRISE = 0.02  # The share of logged choices that the clone gets wrong.
+CONFOUNDING, PERSISTENT, STUCK = 0.1, 0.3, 0.9  # Correlations of consecutive errors of the clone.
+RARE_CHOICE, MOST_RARE = 0.02, 0.1
+BEYOND_RANGE, MOST_BEYOND = 1.1, 0.25
+MOST_NEW = 0.5
+MOST_OUTLASTING = 0.05
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A check, and what follows from it."""
+
+    name: str
+    outcome: Outcome
+    words: str
+    remedy: str = ""
+    margin: float = 0.0  # The least that the margin may be.
+    voids: bool = False  # The estimate means nothing, so not even `worse` is said.
+
+    @property
+    def check(self) -> Check:
+        return Check(self.name, self.outcome, self.words)
+
+
+def of_logs(episodes: Episodes, fit: Fit | None) -> Iterator[Finding]:
+    yield _episodes(episodes)
+    if too_wide(episodes):
+        yield Finding(
+            "kind of log",
+            "failed",
+            f"Verdicts are not calibrated for images, or for more than {WIDEST} observed numbers.",
+            "Give the few measurements that matter, with --obs.",
+            voids=True,
+        )
+    if fit is not None:
+        yield _hidden_inputs(episodes, fit)
+        if episodes.horizon > 1:
+            yield _memory(fit)
+
+
+def of_policy(
+    episodes: Episodes, fit: Fit, proposed: np.ndarray, replay: Replay, distances: np.ndarray, gain: float
+) -> Iterator[Finding]:
+    """`proposed` holds the policy's coded actions at every logged row."""
+    if episodes.discrete:
+        yield _varied_choices(episodes, fit)
+        yield _new_choices(episodes, fit, proposed)
+    else:
+        yield _varied_amounts(episodes, fit, proposed)
+        yield _new_amounts(episodes, replay)
+    yield _reproduction(episodes, fit, gain)
+    if episodes.horizon > 1:
+        yield _new_states(distances)
+    if episodes.stops.any():
+        yield _early_ends(episodes, replay)
+
+
+def independence(seen: np.ndarray | None, set_aside: int) -> Finding:
+    """`seen` marks the episodes that the policy trained on, and is None where that is not known."""
+    name = "unseen episodes"
+    if seen is None:
+        words = (
+            "It is not known what the policy was trained or tuned on. If it was these logs, they flatter it."
+        )
+        return Finding(name, "warning", words)
+    if seen.any():
+        return Finding(
+            name,
+            "failed",
+            f"The policy was trained on {'all' if seen.all() else f'{seen.sum():,}'} of these {len(seen):,} "
+            "episodes, so they flatter it.",
+            "Assess it on episodes that it was not trained on, such as later ones.",
+        )
+    if set_aside:
+        words = f"The policy was trained on {count(set_aside, 'episode')} of these logs, which are left out."
+        return Finding(name, "warning", words)
+    return Finding(name, "passed", "None of these episodes is among those that the policy learnt from.")
+
+
+def _episodes(episodes: Episodes) -> Finding:
+    size = f"{count(len(episodes), 'episode')} and {count(len(episodes.data), 'step')}"
+    if not too_small(episodes):
+        series = not too_wide(episodes) and episodes.continued.any()
+        joined = " They join up into a series, so each starts where the policy left the one before." * int(
+            series
+        )
+        return Finding("episodes", "passed", f"The verdict rests on {size}.{joined}")
+    remedy = f"Log more episodes: at least {FEWEST_EPISODES}, and 100 to find a modest gain."
+    if episodes.horizon >= 50 * FEWEST_EPISODES:
+        piece = min(200, episodes.horizon // 20)
+        remedy += f" If this is one continuous process, cut it into episodes with --segment {piece}."
+    needed = f"{FEWEST_EPISODES} episodes and {FEWEST_STEPS} steps"
+    words = f"There are too few episodes: the logs hold {size}, and a verdict needs {needed}."
+    return Finding("episodes", "failed", words, remedy, voids=True)
+
+
+def _varied_amounts(episodes: Episodes, fit: Fit, proposed: np.ndarray) -> Finding:
+    variation = fit.clone.variation
+    left_alone = (np.ptp(episodes.actions, axis=0) == 0) & (np.abs(proposed).max(axis=0) < 1e-5)
+    fixed = ((variation < LEAST_VARIATION) | (fit.clone.persistence > STUCK)) & ~left_alone
+    if not fixed.any():
+        least = variation[~left_alone].min(initial=1)
+        words = f"In like situations, each logged action varies by at least {least:.1%} of its range."
+        return Finding("variation", "passed", words)
+    names = named_actions(episodes.data, fixed)
+    return Finding(
+        "variation",
+        "failed",
+        f"The logs hold too little independent variation of {names} to show what other actions would do.",
+        f"Log episodes with small deliberate variation of {names}: random, fresh at each step, and about 3% "
+        "of the range.",
+        voids=True,
+    )
+
+
+def _varied_choices(episodes: Episodes, fit: Fit) -> Finding:
+    surprises = (fit.clone.expected.argmax(axis=1) != episodes.data.actions).mean()
+    if surprises >= LEAST_SURPRISE and fit.clone.persistence.min() <= STUCK:
+        words = f"On {surprises:.0%} of steps the logs depart from the usual choice for the situation."
+        return Finding("variation", "passed", words)
+    name = named_actions(episodes.data)
+    return Finding(
+        "variation",
+        "failed",
+        f"The logs hold too little independent variation of {name} to show what other choices would do.",
+        f"Log episodes with deliberate variation of {name}: a random choice on about one step in ten.",
+        voids=True,
+    )
+
+
+def _hidden_inputs(episodes: Episodes, fit: Fit) -> Finding:
+    """A lasting cause of the actions matters only if it also moves the process, which then has a memory."""
+    confounds = fit.memory.lags > 0
+    threshold = max(CONFOUNDING if confounds else PERSISTENT, 4 / np.sqrt(len(episodes.data)))
+    if not (persistent := fit.clone.persistence > threshold).any():
+        words = "Nothing suggests that the logged controller acted on something that the logs leave out."
+        return Finding("hidden inputs", "passed", words)
+    names = named_actions(episodes.data, None if episodes.discrete else persistent)
+    words = f"The logged controller seems to set {names} by something that the logs leave out."
+    remedy = "Add whatever else the controller or its operator acts on to --obs."
+    if confounds:
+        words += " Something unseen also moves the process, and its effects cannot be told from the action's."
+        return Finding("hidden inputs", "failed", words, remedy, voids=True)
+    words += " It does not seem to move the process, but the margin is raised."
+    return Finding("hidden inputs", "warning", words, remedy, margin=WARY_MARGIN * episodes.deviation)
+
+
+def _reproduction(episodes: Episodes, fit: Fit, gain: float) -> Finding:
+    logged, error = episodes.returns[fit.replayed].mean(), fit.reproduction_error
+    words = (
+        f"Run in the models, the logged controller returns {number(logged + error)}, and in the logs it "
+        f"returned {number(logged)}."
+    )
+    excess = abs(error) - 2 * fit.reproduction_noise
+    if excess <= MARGIN * episodes.deviation:
+        return Finding("reproduction", "passed", words)
+    remedy = "Log more episodes, or more of the measurements that drive the process."
+    if excess > max(WARY_MARGIN * episodes.deviation, abs(gain) / 4):
+        words = f"The models cannot reproduce the logs. {words}"
+        return Finding("reproduction", "failed", words, remedy, voids=True)
+    return Finding("reproduction", "warning", f"{words} The margin is raised.", remedy, margin=excess)
+
+
+def _memory(fit: Fit) -> Finding:
+    lags, enough = fit.memory
+    if enough:
+        words = (
+            f"The models look back {count(lags, 'step')}"
+            if lags
+            else "The models use the present observation"
+        )
+        return Finding("delays", "passed", f"{words}, and looking further back adds little.")
+    return Finding(
+        "delays",
+        "failed",
+        "Effects arrive later than the models can look back, and verdicts are not calibrated for that.",
+        "Log less often, so that the longest delay is under ten steps.",
+    )
+
+
+def _new_amounts(episodes: Episodes, replay: Replay) -> Finding:
+    beyond = np.abs(replay.actions) > BEYOND_RANGE
+    share = beyond.any(axis=1).mean()
+    words = f"The policy acts outside the logged range on {share:.0%} of its steps."
+    if share <= MOST_BEYOND:
+        return Finding("new actions", "passed", words)
+    names = named_actions(episodes.data, beyond.mean(axis=0) >= beyond.mean(axis=0).max() / 2)
+    remedy = f"Keep {names} within the logged range, or log episodes that try such values."
+    return Finding("new actions", "failed", words, remedy)
+
+
+def _new_choices(episodes: Episodes, fit: Fit, proposed: np.ndarray) -> Finding:
+    rare = fit.clone.expected < min(RARE_CHOICE, 0.2 / proposed.shape[1])
+    share = (proposed * rare).sum(axis=1).mean()
+    words = (
+        f"On {share:.0%} of steps the policy makes a choice that the logs hardly ever make in that situation."
+    )
+    if share <= MOST_RARE:
+        return Finding("new actions", "passed", words)
+    return Finding("new actions", "failed", words, "Log episodes that sometimes make the policy's choices.")
+
+
+def _new_states(distances: np.ndarray) -> Finding:
+    share = (distances > 1).mean()
+    words = f"The policy spends {share:.0%} of its steps in states unlike any in the logs."
+    if share <= MOST_NEW:
+        return Finding("new states", "passed", words)
+    remedy = "Log episodes nearer to where the policy goes, or train a policy that stays closer to the logs."
+    return Finding("new states", "failed", words, remedy)
+
+
+def _early_ends(episodes: Episodes, replay: Replay) -> Finding:
+    logged, outlasted = episodes.stops.sum() / len(episodes), replay.outlasted.mean()
+    words = (
+        f"{logged:.0%} of the logged episodes end early, and {1 - outlasted:.0%} of the policy's would. None "
+        f"is followed beyond {count(episodes.horizon, 'step')}."
+    )
+    no_time_limit = (
+        episodes.lengths == episodes.horizon
+    ).sum() == 1 and episodes.data.terminals.sum() == len(episodes)
+    if no_time_limit and episodes.data.rewards.mean() < 0 and outlasted > MOST_OUTLASTING:
+        remedy = "Log episodes that run to a time limit, so that the cost of never finishing is known."
+        unknown = "The policy often outlasts the longest logged episode, at a cost that is unknown."
+        return Finding("early ends", "failed", f"{unknown} {words}", remedy)
+    return Finding("early ends", "passed", words)

@@ -1,0 +1,148 @@
+"""Our policies and plain functions behind one interface, with their answers checked."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from offrl.assessment.episodes import Episodes, Window
+from offrl.assessment.frames import observations_of
+from offrl.errors import InputError
+from offrl.policy import Policy
+from offrl.spec import MASK, Discrete, Observations, Route, Spec
+
+PolicyFunction = Callable[..., Any]
+"""From a batch of observations to a batch of actions, or of probabilities if they are discrete.
+
+Where the logs have masks and it has a parameter `mask`, it is given them too.
+"""
+
+ROWS_AT_ONCE = 8192
+
+
+class Controller:
+    """Answers in an `Episodes`' codes: scaled amounts, or the probability of each choice."""
+
+    def __init__(self, policy: Policy | PolicyFunction, episodes: Episodes) -> None:
+        self.episodes, self.spec = episodes, episodes.spec
+        if isinstance(policy, Policy):
+            _require_fit(policy.spec, self.spec)
+            self._answer: Callable[[Observations], Any] = policy.decide
+        else:
+            self._answer = _as_the_user_sees(policy, self.spec)
+
+    def try_out(self) -> None:
+        """Raise now what would otherwise be raised after the models are fitted."""
+        self.at(self.episodes.data.observations, np.arange(min(len(self.episodes.data), 101)))
+
+    def predict(self, window: Window) -> np.ndarray:
+        frames = window.frames.reshape(-1, *window.frames.shape[-2:])
+        return self._coded(observations_of(self.spec, frames), logged=False).reshape(*window.step.shape, -1)
+
+    def at(self, observations: Observations, rows: np.ndarray) -> np.ndarray:
+        """Its answers at some rows of logged observations."""
+        at_once = max(1, min(ROWS_AT_ONCE, 2**24 // self.spec.features))
+        chunks = np.array_split(rows, -(-len(rows) // at_once))
+        batches = ({name: array[chunk] for name, array in observations.items()} for chunk in chunks)
+        return np.concatenate(
+            [self._coded(batch, observations is self.episodes.data.observations) for batch in batches]
+        )
+
+    def _coded(self, observations: Observations, logged: bool) -> np.ndarray:
+        rows, space = len(observations[self.spec.parts[0].name]), self.spec.action
+        answer = np.asarray(self._answer(observations))
+        if isinstance(space, Discrete):
+            return _within_mask(_probabilities(answer, rows, space), observations.get(MASK), logged)
+        if answer.shape != (rows, space.size) and (answer.shape, space.size) != ((rows,), 1):
+            raise _wrong_shape(answer, rows, f"({rows}, {space.size})")
+        return self.episodes.code(_finite(answer).reshape(rows, -1).clip(*self.episodes.action_limits))
+
+
+def _as_the_user_sees(function: PolicyFunction, spec: Spec) -> Callable[[Observations], Any]:
+    try:
+        takes_mask = spec.masked and MASK in inspect.signature(function).parameters
+    except ValueError:  # Some built-in functions have no signature.
+        takes_mask = False
+
+    def answer(observations: Observations) -> Any:
+        nested = _nested({part.route: observations[part.name] for part in spec.parts})
+        return function(nested, mask=observations[MASK].copy()) if takes_mask else function(nested)
+
+    return answer
+
+
+def _nested(arrays: dict[Route, np.ndarray]) -> Any:
+    if () in arrays:
+        return arrays[()]
+    keys = dict.fromkeys(route[0] for route in arrays)
+    members = {key: _nested({r[1:]: array for r, array in arrays.items() if r[0] == key}) for key in keys}
+    return tuple(members.values()) if 0 in members else members
+
+
+def _probabilities(answer: np.ndarray, rows: int, space: Discrete) -> np.ndarray:
+    if answer.shape == (rows, space.size) and space.size > 1:
+        chances = _finite(answer)
+        if chances.min() < 0 or np.abs(chances.sum(axis=1) - 1).max() > 1e-3:
+            raise InputError("The policy's probabilities must be 0 or more, and each row must add up to 1.")
+        return chances
+    if answer.shape not in ((rows,), (rows, 1)):
+        raise _wrong_shape(answer, rows, f"({rows},), or ({rows}, {space.size}) for probabilities")
+    as_text = answer.dtype.kind in "OU" and space.labels
+    choices = np.array(space.labels) if as_text else np.arange(space.start, space.start + space.size)
+    chosen = answer.reshape(rows, 1) == choices
+    if not (known := chosen.any(axis=1)).all():
+        raise InputError(
+            f"The policy chose {answer.ravel()[known.argmin()]}, and the logs have only "
+            f"{', '.join(map(str, choices[:20]))}. Give logs that hold every choice it makes."
+        )
+    return chosen.astype(np.float32)
+
+
+def _within_mask(chances: np.ndarray, mask: np.ndarray | None, logged: bool) -> np.ndarray:
+    if mask is None:
+        return chances
+    stuck = (chances * mask).sum(axis=1, keepdims=True) == 0
+    if logged and stuck.any():
+        raise InputError(
+            "The policy chose an action that the mask forbids. Give it a parameter `mask`, and obey that."
+        )
+    allowed = np.where(stuck, 1, chances) * mask  # A simulated mask may not quite match its state.
+    return allowed / allowed.sum(axis=1, keepdims=True)
+
+
+def _finite(answer: np.ndarray) -> np.ndarray:
+    if answer.dtype.kind not in "biuf" or not np.isfinite(answer).all():
+        raise InputError(
+            "The policy gave NaN, infinity or no number. It must act on any observation near the logs'."
+        )
+    return answer.astype(np.float32)
+
+
+def _wrong_shape(answer: np.ndarray, rows: int, wanted: str) -> InputError:
+    return InputError(f"For {rows} observations the policy gave the shape {answer.shape}. Give {wanted}.")
+
+
+def _require_fit(ours: Spec, logs: Spec) -> None:
+    """Names and labels are compared where both sides have them."""
+    compared: list[tuple[str, Any, Any]] = [
+        ("observation", ours.describe_observation(), logs.describe_observation()),
+        ("kind of action", type(ours.action).__name__.lower(), type(logs.action).__name__.lower()),
+        ("use of masks", "required" if ours.masked else "", "required" if logs.masked else "absent"),
+    ]
+    for own, logged in zip(ours.parts, logs.parts, strict=False):
+        compared += [("columns", own.names, logged.names), ("labels", own.vocabularies, logged.vocabularies)]
+    if isinstance(ours.action, Discrete) and isinstance(logs.action, Discrete):
+        compared += [("choices", ours.action.labels, logs.action.labels)]
+        compared += [("number of choices", ours.action.size * logs.masked, logs.action.size)]
+    elif not isinstance(ours.action, Discrete) and not isinstance(logs.action, Discrete):
+        compared += [("number of actions", ours.action.size, logs.action.size)]
+        compared += [("actions", ours.action.names, logs.action.names)]
+    for what, own_value, logged_value in compared:
+        if own_value and logged_value and own_value != logged_value:
+            raise InputError(
+                f"The policy and the logs differ in their {what}: {own_value} against {logged_value}. "
+                "Give logs of the policy's own task, read as its training logs were."
+            )

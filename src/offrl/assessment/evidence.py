@@ -1,0 +1,64 @@
+"""The arrays that let a report show why the verdict is what it is."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from offrl.assessment.episodes import Episodes
+from offrl.assessment.replay import Replay
+from offrl.assessment.results import Evidence, Trajectory
+from offrl.assessment.simulator import MEMBERS, Simulator
+from offrl.data.columns import blocks
+from offrl.data.quality import choice_name
+from offrl.spec import Discrete
+
+TRAJECTORIES, LONGEST_TRAJECTORY = 3, 1000
+
+
+def of_actions(episodes: Episodes, rows: np.ndarray, proposed: np.ndarray) -> Evidence:
+    """The part that needs no model. `proposed` holds the policy's coded actions at `rows`."""
+    *observed, acted, _ = blocks(episodes.data)
+    space = episodes.spec.action
+    return Evidence(
+        observation_names=tuple(name for block in observed for name in block.names),
+        action_names=tuple(acted.names),
+        action_labels=tuple(choice_name(space, i) for i in range(space.size))
+        if isinstance(space, Discrete)
+        else (),
+        logged_returns=episodes.returns,
+        logged_actions=episodes.data.actions[rows],
+        proposed_actions=episodes.decode(proposed),
+    )
+
+
+def trajectories(
+    simulator: Simulator, replayed: np.ndarray, replay: Replay, rng: np.random.Generator
+) -> tuple[Trajectory, ...]:
+    """Of a poor, a middling and a good episode, among those that some member left out."""
+    episodes = simulator.episodes
+    places = np.flatnonzero(simulator.left_out[:, replayed].any(axis=0) & (episodes.lengths[replayed] > 1))
+    if not len(places):
+        return ()
+    ranked = places[episodes.returns[replayed[places]].argsort()]
+    places = ranked[np.unique(np.linspace(0.1 * len(ranked), 0.9 * len(ranked), TRAJECTORIES).astype(int))]
+    shown = replayed[places]
+    starts, lengths = episodes.starts[shown], np.minimum(episodes.lengths[shown], LONGEST_TRAJECTORY)
+
+    window = episodes.window(np.tile(starts, (MEMBERS, 1)), simulator.moments)
+    frames = [window.frame]
+    for step in range(lengths.max() - 1):
+        action = np.tile(episodes.actions[starts + np.minimum(step, lengths - 1)], (MEMBERS, 1, 1))
+        frames.append(simulator.likeliest_frame(window, action, rng))
+        window = window.then(action, frames[-1])
+    predicted, member = np.stack(frames, axis=2), simulator.left_out[:, shown].argmax(axis=0)
+
+    observed = slice(-episodes.spec.action.size if episodes.spec.masked else None)
+    return tuple(
+        Trajectory(
+            episode=int(shown[i]),
+            logged=episodes.frames[starts[i] : starts[i] + lengths[i], observed],
+            predicted=predicted[member[i], i, : lengths[i], observed],
+            proposed=replay.frames[replay.episode == places[i]][:LONGEST_TRAJECTORY, observed],
+        )
+        for i in range(len(shown))
+    )

@@ -1,0 +1,91 @@
+"""Everything that is learnt from the logs before any policy is looked at."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offrl.assessment.clone import Clone
+from offrl.assessment.episodes import Episodes, Window
+from offrl.assessment.estimates import estimate, standard_error
+from offrl.assessment.memory import Memory, choose_memory
+from offrl.assessment.novelty import Novelty
+from offrl.assessment.replay import draw, replay, replay_in_series, sample_episodes
+from offrl.assessment.simulator import Simulator
+from offrl.data import Dataset
+from offrl.data.selection import select_episodes
+
+FEWEST_EPISODES, FEWEST_STEPS = 10, 100
+WIDEST = 256  # Observed numbers at one moment.
+MOST_STEPS = 150_000
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    simulator: Simulator
+    memory: Memory
+    clone: Clone
+    novelty: Novelty
+    replayed: np.ndarray  # The episodes on which every policy is judged.
+    clone_gain: float
+    reproduction_error: float  # Of the logged controller's mean return, simulated with other luck,
+    reproduction_noise: float  # and its standard error.
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    """Make one with `fit_models`, and give it to `judge`."""
+
+    data: Dataset
+    episodes: Episodes  # Of `data`, or of a sample where it is large.
+    seed: int
+    fit: Fit | None  # None where the logs are too small or their observations too wide.
+
+
+def fit_models(data: Dataset, *, seed: int = 0) -> Models:
+    """Learn how the logged system and its controller behave. This is nearly all of an assessment's cost."""
+    rng = np.random.default_rng(seed)
+    episodes = _affordable(Episodes(data), rng)
+    if too_small(episodes) or too_wide(episodes):
+        return Models(data, episodes, seed, None)
+
+    memory = choose_memory(episodes, rng)
+    simulator, clone = Simulator(episodes, memory.lags, rng), Clone(episodes, rng)
+    replayed = sample_episodes(episodes, rng)
+
+    def greedy(window: Window, _: np.ndarray) -> np.ndarray:
+        expected = clone.predict(window)
+        return episodes.code(expected.argmax(axis=-1)) if episodes.discrete else expected.clip(-1, 1)
+
+    def as_logged(window: Window, luck: np.ndarray) -> np.ndarray:
+        expected = clone.predict(window)
+        return draw(expected, rng) if episodes.discrete else (expected + clone.errors[luck]).clip(-1, 1)
+
+    logged = episodes.returns[replayed]
+    clone_gain = estimate(replay_in_series(simulator, replayed, greedy, rng), logged).gain
+    errors = replay(simulator, replayed, as_logged, rng, own_luck=False).returns.mean(axis=0) - logged
+    fit = Fit(
+        *(simulator, memory, clone, Novelty(episodes, rng), replayed, clone_gain),
+        reproduction_error=float(errors.mean()),
+        reproduction_noise=standard_error(errors),
+    )
+    return Models(data, episodes, seed, fit)
+
+
+def too_small(episodes: Episodes) -> bool:
+    return len(episodes) < FEWEST_EPISODES or len(episodes.data) < FEWEST_STEPS
+
+
+def too_wide(episodes: Episodes) -> bool:
+    spec = episodes.spec
+    return bool(spec.images) or spec.features // max(spec.history, 1) + spec.action.size > WIDEST
+
+
+def _affordable(episodes: Episodes, rng: np.random.Generator) -> Episodes:
+    """Large logs are sampled in runs of neighbouring episodes, so that a series stays one."""
+    if len(episodes.data) <= MOST_STEPS or too_wide(episodes):
+        return episodes
+    run = np.arange(len(episodes)) // FEWEST_EPISODES
+    wanted = max(5, round((run[-1] + 1) * MOST_STEPS / len(episodes.data)))
+    return Episodes(select_episodes(episodes.data, rng.permutation(run[-1] + 1)[run] < wanted))

@@ -1,0 +1,33 @@
+"""Some of a dataset's episodes, as a dataset."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from offrl.data.dataset import Dataset
+from offrl.data.episodes import first_rows, lengths
+
+
+def select_episodes(data: Dataset, kept: np.ndarray) -> Dataset:
+    """`kept` has a truth value for each episode that has transitions. The spec stays that of the whole."""
+    rows = np.repeat(kept, lengths(data.ends))
+    returns = data.returns
+    if len(returns) != len(kept):  # Some episodes gave no transition, and it is not known which.
+        returns = np.add.reduceat(data.rewards.astype(float), first_rows(data.ends))
+    return replace(
+        data,
+        observations={name: array[rows] for name, array in data.observations.items()},
+        actions=data.actions[rows],
+        rewards=data.rewards[rows],
+        next_observations={name: array[rows] for name, array in data.next_observations.items()},
+        terminals=data.terminals[rows],
+        ends=data.ends[rows],
+        returns=returns[kept],
+        rows=int(rows.sum()),
+        dropped={},
+        source=None,
+        propensities=None if data.propensities is None else data.propensities[rows],
+        start_times=None if data.start_times is None else data.start_times[kept],
+    )

@@ -1,0 +1,135 @@
+"""What `assess` is given: functions, policies with a past, and the command line."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import offrl
+from offrl.assessment import judge
+from offrl.data.digests import episodes_seen, sketch
+from offrl.data.selection import select_episodes
+from tests.assessment.plants import STEPS, alternating_logs, outcomes, plant_logs, regulate, run_plant
+from tests.cli import commands
+from tests.policy.policies import constant
+from tests.public import public_path
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (lambda seen: np.zeros((len(seen), 2)), r"Give \(\d+, 1\)"),
+        (lambda seen: 0.0, "gave the shape"),
+        (lambda seen: seen * np.nan, "NaN"),
+        (constant("deterministic"), "differ in their observation"),
+    ],
+)
+def test_a_policy_that_does_not_fit_is_refused(policy, message):
+    with pytest.raises(offrl.InputError, match=message):
+        offrl.assess(policy, plant_logs())
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"), [([0.5, 0.6], "add up to 1"), ([2], "the logs have only 0, 1")]
+)
+def test_impossible_choices_are_refused(alternating, answer, message):
+    with pytest.raises(offrl.InputError, match=message):
+        judge(lambda seen: np.tile(answer, (len(seen), 1)), alternating)
+
+
+def test_a_function_sees_observations_as_they_were_logged():
+    arrays = run_plant(regulate(0), 2, seed=0, noise=1)
+    level = arrays["observations"]
+    del arrays["next_observations"]
+    arrays["observations"] = {"tank": (level, 2 * level), "air": 3 * level}
+    evidence = offrl.assess(lambda seen: (seen["air"] - seen["tank"][1]) / 9, arrays).evidence
+    np.testing.assert_allclose(evidence.proposed_actions[:5], level[:5] / 9, atol=1e-6)
+
+
+@pytest.mark.parametrize("episodes", [30, 400])
+def test_trained_episodes_are_recognised_in_subsets_and_supersets(episodes):
+    logs = plant_logs(2 * episodes)
+    trained = np.random.default_rng(0).permutation(2 * episodes) < episodes
+    about = {"sketch": sketch(select_episodes(logs, trained))}
+    np.testing.assert_array_equal(episodes_seen(about, logs), trained)
+    assert episodes_seen(about, select_episodes(logs, trained & (np.arange(2 * episodes) < 9))).all()
+    assert not episodes_seen(about, plant_logs(seed=1)).any()
+
+
+def test_logs_cut_another_way_are_recognised():
+    arrays = run_plant(regulate(0), 30, seed=0, noise=1)
+    assert episodes_seen({"sketch": sketch(offrl.load(arrays))}, offrl.load(arrays, segment=7)).all()
+
+
+def test_steps_that_repeat_by_chance_are_not_taken_for_training():
+    logs = alternating_logs(episodes=40, steps=100)
+    trained = np.arange(40) < 20
+    about = {"sketch": sketch(select_episodes(logs, trained))}
+    assert not episodes_seen(about, select_episodes(logs, ~trained)).any()
+    assert episodes_seen(about, select_episodes(logs, np.arange(40) < 10)).all()
+
+
+def test_a_policy_without_a_sketch_knows_only_its_whole_logs():
+    logs = plant_logs()
+    assert episodes_seen({"fingerprint": logs.fingerprint}, logs).all()
+    assert episodes_seen({"fingerprint": logs.fingerprint}, plant_logs(seed=1)) is None
+
+
+def test_better_is_withheld_on_training_episodes(plant):
+    class Trained(offrl.Policy):
+        def decide(self, observations, rng=None):
+            return -observations["observation"]
+
+    scaler = offrl.policy.ObservationScaler.identity(plant.data.spec)
+    found = judge(Trained(scaler, None, {"sketch": sketch(plant.data)}), plant)
+    assert found.lower_bound > found.margin
+    assert (found.verdict, outcomes(found)["unseen episodes"]) == ("inconclusive", "failed")
+
+
+def test_the_command_remembers_table_flags_and_leaves_out_training_episodes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arrays = run_plant(regulate(0.05), 30, seed=0, noise=0.5)
+    columns = {
+        "level": arrays["observations"][:, 0],
+        "valve": arrays["actions"][:, 0],
+        "waste": -arrays["rewards"],
+    }
+    table = pd.DataFrame(columns | {"batch": np.arange(30 * STEPS) // STEPS})
+    table[: 15 * STEPS].to_csv("early.csv", index=False)
+    table[: 3 * STEPS].to_csv("few.csv", index=False)
+    table.to_csv("all.csv", index=False)
+    flags = "--obs level --action valve --cost waste --episode batch --history 2"
+    commands.as_json(f"train bc early.csv {flags} --steps 20 --out run {commands.SMALL}")
+
+    result = commands.as_json("assess run all.csv")
+    assert result["episodes"] == 15
+    assert result["gain_interval"][0] < result["gain"] < result["gain_interval"][1]
+    assert "cost per episode" in result["summary"]
+    assert any("trained on 15 episodes" in check["words"] for check in result["checks"])
+
+    text = " ".join(commands.offrl("assess run few.csv").stdout.split())
+    assert text.startswith("INCONCLUSIVE")
+    assert "trained on all of these 3 episodes" in text
+    assert "What would settle it: - Log more episodes" in text
+
+
+def test_two_penicillin_batches_are_too_few():
+    files = sorted(public_path("data/penicillin").glob("*.csv"))
+    names = list(pd.read_csv(files[0], nrows=0).columns)
+    flags = {
+        "obs": names[7:-1],
+        "action": names[1:7],
+        "reward": names[-1],
+        "action_offset": 1,
+        "reward_offset": 1,
+    }
+    found = offrl.assess(lambda seen: np.zeros((len(seen), 6)), files, **flags)
+    assert (found.verdict, found.episodes) == ("inconclusive", 2)
+    assert "too few episodes" in found.summary
+
+
+def test_random_and_flipped_policies_are_worse_than_the_pendulum_expert():
+    whole = offrl.load(public_path("data/d3rlpy/pendulum_v1.1.0.h5"))
+    models = offrl.assessment.fit_models(select_episodes(whole, np.arange(whole.episodes) >= 450))
+    rng = np.random.default_rng(0)
+    assert judge(lambda seen: rng.uniform(-2, 2, len(seen)), models).verdict == "worse"
+    assert judge(lambda seen: (10 * seen[:, 1] + 2 * seen[:, 2]).clip(-2, 2), models).verdict == "worse"

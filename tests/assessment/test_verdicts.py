@@ -1,0 +1,115 @@
+"""Verdicts and gains against the truth, on a linear plant."""
+
+import json
+from dataclasses import FrozenInstanceError
+
+import numpy as np
+import pytest
+
+import offrl
+from offrl.assessment import fit_models, judge
+from offrl.policy import Network, ObservationScaler, Policy
+from offrl.policy.network import Linear
+from offrl.spec import Continuous, Part, Spec
+from tests.assessment.plants import STEPS, outcomes, plant_logs, regulate, run_plant, true_gain
+
+
+def test_a_real_gain_is_found_and_measured(plant):
+    found, truth = judge(regulate(1), plant), true_gain(regulate(1), plant.data)
+    assert found.verdict == "better"
+    assert found.gain == pytest.approx(truth, rel=0.05)
+    assert found.gain_interval[0] < truth < found.gain_interval[1]
+    assert found.clone_gain == pytest.approx(true_gain(regulate(0.05), plant.data), abs=0.15 * truth)
+    assert found.summary.startswith(
+        "The policy is better than the logged controller: reward per episode would rise"
+    )
+    assert (found.remedies, found.lower_bound) == ((), found.gain_interval[0])
+
+
+def test_a_sign_flip_is_worse(plant):
+    assert judge(regulate(-0.5), plant).verdict == "worse"
+
+
+def test_a_near_miss_is_inconclusive_and_says_what_would_settle_it(plant):
+    assert -0.5 * plant.episodes.deviation < true_gain(regulate(-0.08), plant.data) < 0
+    found = judge(regulate(-0.08), plant)
+    assert found.verdict == "inconclusive"
+    assert "more episodes" in found.remedies[0]
+
+
+def test_an_unstable_policy_is_not_tamed_by_the_logged_range(plant):
+    assert true_gain(regulate(5), plant.data) < 0
+    found = judge(regulate(5), plant)
+    assert found.verdict != "better"
+    assert outcomes(found)["new actions"] == "failed"
+
+
+def test_the_same_seed_gives_the_same_result(plant):
+    found = judge(regulate(1), plant)
+    assert offrl.assess(regulate(1), plant.data) == found
+    assert json.loads(json.dumps(found.to_json()))["gain"] == found.gain
+    with pytest.raises(FrozenInstanceError):
+        found.verdict = "worse"
+
+
+def test_a_policy_is_judged_with_its_own_scalers_and_bounds(plant):
+    spec = Spec((Part((), (1,)),), Continuous((-1.0,), (3.0,)))
+    scaler = ObservationScaler(spec, np.float32([-1.1]), np.float32([0.1]))
+    policy = Policy(scaler, Network((Linear(np.float32([[-5]]), np.float32([0])),), "deterministic"))
+    found = judge(policy, plant)
+    assert found.gain == judge(policy.act, plant).gain
+    assert found.gain == pytest.approx(true_gain(policy.act, plant.data), rel=0.05)
+
+
+def test_the_evidence_shows_the_logs_beside_the_policy(plant):
+    found = judge(regulate(1), plant)
+    evidence = found.evidence
+    assert (evidence.observation_names, evidence.action_names) == (("observation",), ("valve",))
+    np.testing.assert_array_equal(evidence.logged_actions, plant.data.actions)
+    np.testing.assert_allclose(evidence.proposed_actions, -plant.data.observations["observation"], atol=1e-5)
+    assert evidence.episode_gains.mean() == pytest.approx(found.gain)
+    assert evidence.distances.shape == evidence.distance_steps.shape == (60 * STEPS,)
+
+    shown = evidence.trajectories[0]
+    rows = slice(shown.episode * STEPS, (shown.episode + 1) * STEPS)
+    np.testing.assert_array_equal(shown.logged, plant.data.observations["observation"][rows])
+    expected = 0.9 * shown.predicted[:-1] + 0.5 * plant.data.actions[rows][:-1]
+    np.testing.assert_allclose(shown.predicted[1:], expected, atol=0.15)
+    assert shown.proposed[0] == shown.logged[0]
+
+
+def test_bounded_fqe_is_a_labelled_second_opinion(plant):
+    found = judge(regulate(1), plant, fqe=True)
+    (opinion,) = found.second_opinions
+    assert opinion.method == "bounded fitted Q evaluation"
+    assert opinion.gain == pytest.approx(true_gain(regulate(1), plant.data), rel=0.2)
+    assert found.gain == judge(regulate(1), plant).gain
+
+
+def test_actions_that_do_nothing_gain_nothing():
+    models = fit_models(plant_logs(effect=0))
+    assert {judge(regulate(gain), models).verdict for gain in (-1, -0.3, 0.3, 1)} == {"inconclusive"}
+
+
+def test_logs_without_noise_name_the_action_to_vary():
+    found = offrl.assess(regulate(1), plant_logs(episodes=20, noise=0))
+    assert (found.verdict, found.gain, found.gain_interval) == ("inconclusive", None, None)
+    assert "deliberate variation of 'valve'" in found.remedies[0]
+    assert found.lower_bound == -np.inf
+
+
+def test_a_delay_turns_a_good_gain_into_a_bad_one():
+    models = fit_models(plant_logs(delay=3))
+    assert true_gain(regulate(1), models.data, delay=3) < 0
+    assert judge(regulate(1), models).gain < 0
+    truth = true_gain(regulate(0.15), models.data, delay=3)
+    assert judge(regulate(0.15), models).gain == pytest.approx(truth, rel=0.2)
+
+
+def test_one_long_episode_is_one_start_and_too_few():
+    arrays = run_plant(regulate(0.05), 150, seed=0, noise=0.5)
+    del arrays["next_observations"]
+    found = offrl.assess(regulate(1), arrays | {"timeouts": np.arange(3000) == 2999})
+    assert (found.verdict, found.episodes, found.gain) == ("inconclusive", 1, None)
+    assert "too few episodes" in found.summary
+    assert "--segment" in found.remedies[0]
