@@ -125,6 +125,13 @@ def test_a_row_of_units_is_left_out_with_a_warning_until_it_is_named():
     assert told.warnings == ()
 
 
+def test_many_files_give_a_warning_once():
+    for number in range(3):
+        written(lines(HEADER, ",,°C,m3/h,kW,EUR,", *ROWS), f"log-{number}.csv")
+    (warning,) = load(".", **PLANT).warnings
+    assert re.search("log-0.csv, line 2 .* units .* recurs 2 more times", warning)
+
+
 def test_a_row_of_totals_is_refused_and_later_files_keep_that_line():
     sums = ",".join(f"{plant()[name].sum():.2f}" for name in ("temp", "flow", "heater", "cost"))
     path = written(lines(HEADER, ",,C,l,kW,EUR,", *ROWS, f"Total,,{sums},"))

@@ -87,7 +87,7 @@ def test_propensities_are_kept_only_if_they_fit_the_frequencies():
     [
         ({"a": 1, "b": [1, 0]}, {"mask": "a,b"}, "row 1, column 'u' is '1', which its mask forbids"),
         ({"a": 1, "b": [1, 2]}, {"mask": "a,b"}, "row 1, column 'b' is 2, but a mask is 0 or 1"),
-        ({"a": 1}, {"mask": "a"}, "--mask names 1 columns?, but 'u' has 2 choices"),
+        ({"a": 1}, {"mask": "a"}, "--mask names 1 column, but 'u' has 2 choices"),
         ({"p": [0.5, 50]}, {"propensity": "p"}, "row 1, column 'p' is 50"),
         ({}, {"action": "u,x"}, "a discrete action is one"),
         ({}, {"action": "u=0:1"}, "take no bounds"),

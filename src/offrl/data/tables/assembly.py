@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -71,7 +72,7 @@ def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
         returns=sign * np.concatenate([cut.rewards_by_episode for cut in cuts]),
         rows=rows,
         dropped=dropped,
-        warnings=(*_doubts(schema, tables, dropped), *(each for table in tables for each in table.warnings)),
+        warnings=(*_doubts(schema, tables, dropped), *_first_of_each_kind(tables)),
         schema=_lasting(replace(schema, labels=labels or None), tables).to_json(),
         start_times=np.concatenate([c.start_times for c in cuts if c.start_times is not None])
         if schema.time
@@ -200,12 +201,22 @@ def _doubts(schema: Schema, tables: Sequence[Table], dropped: Mapping[str, int])
             f"{tables[0].origin} is read as one episode. If it holds several, give --episode, --max-gap or "
             "--segment."
         )
+
+
+def _wild_cells(table: Table) -> Iterator[str]:
+    for name in dict.fromkeys(roles.named_columns(table.schema, ["obs", "action", "reward", "cost"])):
+        if name not in table.labels and (wild := quality.wild(table.numbers[name])).any():
+            yield quality.wild_warning(table.place(wild.argmax(), name), table.numbers[name][wild][0], wild)
+
+
+def _first_of_each_kind(tables: Sequence[Table]) -> Iterator[str]:
+    """A thousand files from one exporter would each give the same warnings."""
+    kinds = defaultdict(list)
     for table in tables:
-        for name in dict.fromkeys(roles.named_columns(schema, ["obs", "action", "reward", "cost"])):
-            if name not in table.labels and (wild := quality.wild(table.numbers[name])).any():
-                yield quality.wild_warning(
-                    table.place(wild.argmax(), name), table.numbers[name][wild][0], wild
-                )
+        for warning in (*_wild_cells(table), *table.warnings):
+            kinds[re.sub(r"(?<= )-?\d[-+.,e\d]*", "", warning.replace(table.origin, ""))].append(warning)
+    for first, *rest in kinds.values():
+        yield f"{first} The like recurs {count(len(rest), 'more time')}." if rest else first
 
 
 def _with_propensities(dataset: Dataset, cuts: Sequence[Steps], name: str) -> Dataset:

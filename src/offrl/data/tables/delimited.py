@@ -30,8 +30,12 @@ def open_text(path: Path, schema: Schema, wanted: Sequence[str]) -> Opened:
         head = stream.read(BLOCK_BYTES).removeprefix("\ufeff")
     if head.count("\0") > len(head) / 4:
         raise UnicodeError
-    readings = {separator: _first_rows(head, separator) for separator in SEPARATORS}
-    found = {separator: find_header(rows, wanted) for separator, (rows, _) in readings.items()}
+    readings, found = {}, {}
+    for separator in sorted(SEPARATORS, key=head[: 2**16].count, reverse=True):
+        readings[separator] = _first_rows(head, separator)
+        found[separator] = (held, _), _ = find_header(readings[separator][0], wanted)
+        if held == len(wanted) > 1:
+            break
     separator = max(found, key=lambda each: found[each][0])
     (rows, last_lines), index = readings[separator], found[separator][1]
     if not rows:

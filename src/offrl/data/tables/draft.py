@@ -14,8 +14,8 @@ from offrl.data.memory import Budget
 from offrl.data.schema import Schema
 from offrl.data.tables import files, numbers
 from offrl.data.tables.labels import as_text
+from offrl.data.tables.layout import empty_rows
 from offrl.data.tables.names import TIME, resembles
-from offrl.data.tables.table import empty_rows
 from offrl.errors import InputError
 
 HINTS = {
@@ -76,7 +76,9 @@ def draft(source: Any, schema: Schema) -> dict[str, Any]:
     with files.opened(source, schema, [], Budget()) as table:
         columns = [_Column(name) for name in table.header.names]
         for batch in table.batches:
-            kept = ~empty_rows(batch.columns) & ~np.isin(batch.lines, schema.skip_rows or ())
+            kept = ~(empty_rows(batch.columns) & table.has_layout) & ~np.isin(
+                batch.lines, schema.skip_rows or ()
+            )
             cells = [numbers.without_marks(each.filter(kept), schema.na or ()) for each in batch.columns]
             mark = mark or numbers.evident_mark(cells)
             rows += int(kept.sum())

@@ -8,10 +8,13 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import islice
 
 from offrl.errors import InputError
 
 LISTED = 30
+MAX_AXES = 8
 TIME = r"time ?stamp|date ?time|time( step)?|timestep|date|t|step|iteration|transition number"
 
 
@@ -23,6 +26,7 @@ def resembles(name: str, pattern: str) -> bool:
     return bool(re.fullmatch(pattern, re.sub(r"[\W_]+", " ", name).strip(), re.IGNORECASE))
 
 
+@lru_cache(2**15)
 def fold(name: str) -> str:
     return re.sub(r"[\s_]", "", _caseless(name))
 
@@ -34,9 +38,11 @@ def _caseless(name: str) -> str:
 class Header:
     def __init__(self, names: Sequence[str]) -> None:
         self.names = [tidy(name) for name in names]
-        self._folded = defaultdict(list)
+        self._folded, self._members = defaultdict(list), defaultdict(list)
         for position, name in enumerate(self.names):
-            self._folded[fold(name)].append(position)
+            self._folded[key := fold(name)].append(position)
+            for bracket in islice(re.finditer(r"\[", key), MAX_AXES):
+                self._members[key[: bracket.start()]].append(name)
 
     def has(self, name: str) -> bool:
         return fold(name) in self._folded
@@ -45,7 +51,7 @@ class Header:
         """A name as the user spelt it, or else the members of a list column, or else a glob's matches."""
         if self.has(pattern):
             return [pattern]
-        members = [name for name in self.names if fold(name).startswith(fold(pattern) + "[")]
+        members = self._members.get(fold(pattern), [])
         if members or not any(symbol in pattern for symbol in "*?["):
             return members
         return [

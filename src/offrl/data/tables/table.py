@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from offrl.data.memory import Budget
 from offrl.data.schema import Schema
-from offrl.data.tables import files, numbers
+from offrl.data.tables import files, layout, numbers
 from offrl.data.tables.batches import Batch, Opened
 from offrl.data.tables.formulas import Formula
 from offrl.data.tables.labels import Labels, as_text
@@ -63,8 +62,11 @@ def read(source: Any, schema: Schema, budget: Budget, optional: Collection[str] 
         schema = expanded(schema, opened, formulas, optional)
         roles = Roles.of(schema, formulas)
         table = _Gatherer(opened, schema, roles, budget).gather()
-    if opened.has_layout:
-        _refuse_totals(table)
+    if opened.has_layout and layout.end_in_totals(table.numbers.values()):
+        raise InputError(
+            f"{table.origin}, {table.unit} {table.lines[-1]} holds the totals of the rows above it. Leave "
+            f"it out with --skip-rows {table.lines[-1]}."
+        )
     for name, formula in roles.formulas.items():
         _derive(table, name, formula, roles)
     for name, values in table.numbers.items():
@@ -139,12 +141,12 @@ class _Gatherer:
     def _data_rows(self, batch: Batch, is_first: bool) -> Batch:
         skipped = np.isin(batch.lines, self.schema.skip_rows or ())
         for row in np.flatnonzero(skipped)[:8]:
-            if self._holds_numbers(batch, row):
+            if numbers.could_be_number(self._numeric_cells(batch, row)).any():
                 self.warnings.append(f"{self._row(batch, row)} holds numbers, and --skip-rows leaves it out.")
         kept = ~skipped
         if self.opened.has_layout:
-            kept &= ~empty_rows(batch.columns)
-            if is_first and kept.any() and self._holds_units(batch, row := kept.argmax()):
+            kept &= ~layout.empty_rows(batch.columns)
+            if is_first and kept.any() and layout.are_units(self._numeric_cells(batch, row := kept.argmax())):
                 kept[row] = False
                 self.warnings.append(
                     f"{self._row(batch, row)} has no numbers, so it is read as units and left out. Confirm "
@@ -155,19 +157,15 @@ class _Gatherer:
         )
 
     def _doubt_order(self, batch: Batch) -> None:
-        """Even dates as text mostly rise from one row to the next."""
         if self.schema.time or self.schema.one_step:
             return
         for position, name in enumerate(self.opened.header.names):
-            cells = batch.columns[position]
-            comparable = cells.null_count < len(cells) and not pa.types.is_nested(cells.type)
-            if comparable and resembles(name, TIME) and position not in self.positions.values():
-                falls, rises = (numbers.where(f(cells[1:], cells[:-1])).sum() for f in (pc.less, pc.greater))
-                if falls > rises:
-                    self.warnings.append(
-                        f"{self.opened.origin} seems to have its newest row first, and is read in that "
-                        f"order. To sort it, give --time '{name}'."
-                    )
+            is_spare_time = resembles(name, TIME) and position not in self.positions.values()
+            if is_spare_time and layout.run_backwards(batch.columns[position]):
+                self.warnings.append(
+                    f"{self.opened.origin} seems to have its newest row first, and is read in that order. To "
+                    f"sort it, give --time '{name}'."
+                )
 
     def _row(self, batch: Batch, row: int | np.integer) -> str:
         return f"{self.opened.origin}, {self.opened.unit} {batch.lines[row]}"
@@ -176,14 +174,6 @@ class _Gatherer:
         cells = [batch.columns[self.positions[name]][int(row)].as_py() for name in self.numeric]
         text = pa.array([str(cell) for cell in cells if cell is not None], pa.string())
         return numbers.without_marks(text, self.schema.na or ()).drop_null()
-
-    def _holds_numbers(self, batch: Batch, row: int | np.integer) -> bool:
-        return bool(numbers.could_be_number(self._numeric_cells(batch, row)).any())
-
-    def _holds_units(self, batch: Batch, row: int | np.integer) -> bool:
-        cells = self._numeric_cells(batch, row)
-        has_digits_first = pc.any(pc.match_substring_regex(cells, r"^[-+(]?\d[^/]*$")).as_py()
-        return len(cells) > 1 and bool(numbers.parse(cells, ".")[1].all()) and not has_digits_first
 
     def _as_text(self, name: str, cells: pa.Array) -> pa.Array:
         if pa.types.is_nested(cells.type):
@@ -232,29 +222,6 @@ class _Gatherer:
                     "that mark sets off decimals or thousands. Name the decimal mark: --decimal . or "
                     "--decimal ,"
                 )
-
-
-def empty_rows(columns: Sequence[pa.Array]) -> np.ndarray:
-    empty = np.ones(len(columns[0]), bool)
-    for cells in columns:
-        cells = numbers.without_marks(cells, ())
-        empty &= bool(cells.null_count) and numbers.where(cells.is_null())
-        if not empty.any():
-            break
-    return empty
-
-
-def _refuse_totals(table: Table) -> None:
-    sums = [
-        np.isclose(values[-1], np.nansum(values[:-1], dtype=float), rtol=1e-4, atol=0)
-        for values in table.numbers.values()
-        if np.abs(values[-1]) > 0 and np.count_nonzero(np.abs(values[:-1]) > 0) > 3
-    ]
-    if sum(sums) > max(len(sums) / 2, 1):  # One column of small whole numbers may do it by chance.
-        raise InputError(
-            f"{table.origin}, {table.unit} {table.lines[-1]} holds the totals of the rows above it. Leave "
-            f"it out with --skip-rows {table.lines[-1]}."
-        )
 
 
 def _derive(table: Table, name: str, formula: Formula, roles: Roles) -> None:

@@ -8,6 +8,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from offrl.data.log import count
 from offrl.data.spaces import MAX_CHOICES
 from offrl.data.tables.labels import meaning, sort_key
 from offrl.data.tables.names import fold
@@ -37,7 +38,7 @@ def of_action(tables: Sequence[Table], name: str) -> list[str]:
             labels = list(map(str, range(whole[0], whole[-1] + 1)))
     if masks and len(masks) != len(labels):
         raise InputError(
-            f"--mask names {len(masks)} columns, but '{name}' has {len(labels)} choices: "
+            f"--mask names {count(len(masks), 'column')}, but '{name}' has {len(labels)} choices: "
             f"{', '.join(labels[:8])}. Give a column for each, in that order, or list the choices under "
             "`labels` in a --schema."
         )
