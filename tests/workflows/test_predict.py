@@ -167,3 +167,20 @@ def test_onnx_keeps_names_units_bounds_and_vocabularies(trial, chooser):
         onnxruntime.InferenceSession(offrl.export(chooser, "do.onnx")).get_modelmeta().custom_metadata_map
     )
     assert sorted(json.loads(metadata["spec"])["discrete"]["labels"]) == sorted(LABELS)
+
+
+def test_a_policy_remembers_its_masks_and_never_proposes_a_forbidden_choice():
+    choices = np.array(["wait", "heat", "cool"])
+    allowed = np.eye(3, dtype=bool)[np.arange(20) % 3]
+    frame = plant().assign(do=choices[allowed.argmax(axis=1)])
+    frame[[f"can_{choice}" for choice in choices]] = allowed
+    options = {"obs": "temp", "action": "do", "discrete": True, "cost": "cost", "mask": "can_*"}
+    policy = trained("run", frame, **options).policy
+    assert offrl.predict(policy, frame.drop(columns="do"))["do_proposed"].tolist() == frame["do"].tolist()
+
+    copy = offrl.convert(offrl.load(frame, **options), "copy-v0", format="minari")
+    assert offrl.predict(policy, copy)["do_proposed"].tolist() == frame["do"][:19].tolist()
+
+    session = onnxruntime.InferenceSession(offrl.export(policy, "do.onnx"))
+    inputs = {"observation": frame[["temp"]].to_numpy(np.float32), "mask": allowed}
+    assert choices[session.run(["action"], inputs)[0]].tolist() == frame["do"].tolist()
