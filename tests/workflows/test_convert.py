@@ -131,10 +131,10 @@ def test_a_table_keeps_labels_masks_propensities_and_history(tmp_path, caplog, h
 @pytest.mark.parametrize("format", ["minari", "d4rl"])
 def test_arrays_keep_a_tables_transitions_and_name_the_rest(tmp_path, caplog, format):
     dataset = shifts(history=2)
-    assert (
-        offrl.load(offrl.convert(dataset, tmp_path / "log", format=format)).fingerprint == dataset.fingerprint
-    )
-    for text in ("are categories", "column names", "text labels", "history", "masks", "propensities"):
+    copy = offrl.load(offrl.convert(dataset, tmp_path / "log", format=format))
+    assert copy.fingerprint == dataset.fingerprint
+    assert copy.spec.masked == ("masks" not in caplog.text) == (format == "minari")
+    for text in ("are categories", "column names", "text labels", "history", "propensities"):
         assert text in caplog.text
 
 

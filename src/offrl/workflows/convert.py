@@ -73,7 +73,7 @@ def _left_out(dataset: Dataset, format: str) -> list[str]:
             "column names": names or any(part.names for part in spec.parts),
             "text labels (numbers are written)": labels or any(part.vocabularies for part in spec.parts),
             "the history setting (the stacked observations are written)": spec.history,
-            "action masks": spec.masked,
+            "action masks": spec.masked and format != "minari",
             "propensities": dataset.propensities is not None,
         }
     return [name for name, present in held.items() if present]

@@ -12,6 +12,7 @@ import pandas as pd
 from offrl.data import spaces
 from offrl.data.columns import column_names
 from offrl.data.loading import cut_logs
+from offrl.data.log import Log
 from offrl.data.memory import Budget
 from offrl.data.schema import Schema
 from offrl.data.tables import assembly, roles, series, steps
@@ -155,7 +156,7 @@ def of_arrays(sources: Sequence[Any], schema: Schema, spec: Spec) -> Iterator[Sh
         shapes = [(part.route, part.shape) for part in spaces.observation_parts([log], None)]
         if (
             shapes != [(part.route, part.shape) for part in spec.parts]
-            or spec.masked
+            or (spec.masked and (log.masks is None or log.masks.shape[-1] != spec.action.size))
             or log.actions.shape[1] != len(names)
         ):
             raise InputError(
@@ -168,8 +169,9 @@ def of_arrays(sources: Sequence[Any], schema: Schema, spec: Spec) -> Iterator[Sh
             {"episode": episode, "row": np.arange(len(log)), **dict(zip(names, log.actions.T, strict=True))}
         )
 
-        def observe(rows: np.ndarray, arrays: Any = log.observations) -> Observations:
-            return {part.name: arrays[part.route][rows] for part in spec.parts}
+        def observe(rows: np.ndarray, log: Log = log) -> Observations:
+            arrays = {part.name: log.observations[part.route][rows] for part in spec.parts}
+            return arrays | {MASK: log.masks[rows, 0]} if spec.masked and log.masks is not None else arrays
 
         inside = [
             _within(log.observations[p.route], column_names(p, spec.history), schema) for p in spec.parts
