@@ -25,7 +25,8 @@ def run_trial(args: argparse.Namespace, agent: str, seed: int) -> tuple[offrl.Tr
     known = offrl.agents(agent)[0]["settings"]
     settings = {key: value for key, value in (each.split("=") for each in args.set) if key in known}
     common = {"seed": seed, "settings": settings, "progress": False}
-    online = {"steps": args.online, "out": folder / "online", "eval_every": max(args.online // 20, 1)}
+    online = {"steps": args.online, "envs": args.envs, "eval_every": max(args.online // 10, 1)}
+    online["out"] = folder / "online"
     if agent == FROM_SCRATCH:
         run = offrl.train(agent, env=args.env, **online, **common)
     else:
@@ -36,13 +37,15 @@ def run_trial(args: argparse.Namespace, agent: str, seed: int) -> tuple[offrl.Tr
     return trial, np.array([(row["step"], row["mean_return"]) for row in rows if "mean_return" in row])
 
 
-def print_table(trials: dict[str, list[offrl.Trial]]) -> None:
-    print("| Agent | Start | Lowest | Last | Lost | Last, by seed |\n|---|---|---|---|---|---|")
+def print_table(trials: dict[str, list[offrl.Trial]], curves: dict[str, list[np.ndarray]]) -> None:
+    print("| Agent | Start | Lowest | Last | Lost | Last, by seed | Second half |\n" + "|---" * 7 + "|")
     for agent, seeds in trials.items():
         figures = ("start_return", "lowest_return", "mean_return", "return_lost")
         columns = ([getattr(trial, figure) for trial in seeds] for figure in figures)
         means = " | ".join("" if None in column else f"{np.mean(column):,.0f}" for column in columns)
-        print(f"| `{agent}` | {means} | {'; '.join(f'{trial.mean_return:,.0f}' for trial in seeds)} |")
+        lasts = "; ".join(f"{trial.mean_return:,.0f}" for trial in seeds)
+        late = np.mean([curve[curve[:, 0] > curve[-1, 0] / 2, 1] for curve in curves[agent]])
+        print(f"| `{agent}` | {means} | {lasts} | {late:,.0f} |")
 
 
 def plot(curves: dict[str, list[np.ndarray]], logged_return: float, title: str, path: Path) -> None:
@@ -69,6 +72,7 @@ def main() -> None:
     parser.add_argument("--agents", nargs="+", default=AGENTS)
     parser.add_argument("--offline", type=int, default=20_000, help="updates on the logs")
     parser.add_argument("--online", type=int, default=50_000, help="steps in the environment")
+    parser.add_argument("--envs", type=int, default=1, help="environments that step together")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="for each agent that has it"
@@ -80,8 +84,8 @@ def main() -> None:
     with multiprocessing.get_context("spawn").Pool(args.jobs) as pool:  # JAX hangs in a forked child.
         results = pool.starmap(partial(run_trial, args), jobs, chunksize=1)
     by_agent = {agent: results[index :: len(args.agents)] for index, agent in enumerate(args.agents)}
-    print_table({agent: [trial for trial, _ in seeds] for agent, seeds in by_agent.items()})
     curves = {agent: [curve for _, curve in seeds] for agent, seeds in by_agent.items()}
+    print_table({agent: [trial for trial, _ in seeds] for agent, seeds in by_agent.items()}, curves)
     plot(curves, offrl.load(args.data).mean_return, f"Fine-tuning on {args.env}", args.out / "finetuning.png")
 
 
