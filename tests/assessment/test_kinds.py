@@ -71,14 +71,19 @@ def test_avoiding_failure_earns_the_steps_that_the_logs_lost():
 
 def test_a_series_does_not_refill_its_store_at_each_cut():
     """Pumping harder earns more within any ten steps. In the long run it lowers the store, and earns less."""
-    rng, store, rows = np.random.default_rng(0), 0.0, []
-    for pump in rng.uniform(-1, 1, 1500):
-        rows.append((store, pump, 0.6 * pump + store))
-        store += -0.1 * store - 0.1 * pump + 0.02 * rng.normal()
-    table = pd.DataFrame(rows, columns=["store", "pump", "earned"])
-    models = fit_models(offrl.load(table, obs="store", action="pump", reward="earned", segment=10))
-    found = judge(lambda seen: np.full(len(seen), 0.2), models)
-    assert found.logged_return + found.gain == pytest.approx(9 * (0.6 * 0.2 - 0.2), abs=0.15)
+    rng = np.random.default_rng(0)
+    pumps, inflows = rng.uniform(-1, 1, 1500), 0.02 * rng.normal(size=1500)
+
+    def series(pumps):
+        store, rows = 0.0, []
+        for pump, inflow in zip(pumps, inflows, strict=True):
+            rows.append((store, pump, 0.6 * pump + store))
+            store += -0.1 * store - 0.1 * pump + inflow
+        table = pd.DataFrame(rows, columns=["store", "pump", "earned"])
+        return offrl.load(table, obs="store", action="pump", reward="earned", segment=10)
+
+    found = offrl.assess(lambda seen: np.full(len(seen), 0.2), series(pumps))
+    assert found.logged_return + found.gain == pytest.approx(series(np.full(1500, 0.2)).mean_return, abs=0.15)
     assert found.verdict != "better"
 
 

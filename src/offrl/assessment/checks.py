@@ -11,7 +11,8 @@ from offrl.assessment.episodes import Episodes
 from offrl.assessment.models import FEWEST_EPISODES, FEWEST_STEPS, WIDEST, Fit, too_small, too_wide
 from offrl.assessment.replay import Replay
 from offrl.assessment.results import Check, Outcome
-from offrl.assessment.wording import named_actions, number
+from offrl.assessment.structure import Structure
+from offrl.assessment.wording import named_actions, named_observations, number
 from offrl.data.log import count
 
 MARGIN, WARY_MARGIN = 0.1, 0.5  # In deviations of the logged returns.
@@ -53,7 +54,9 @@ def of_logs(episodes: Episodes, fit: Fit | None) -> Iterator[Finding]:
     if fit is not None:
         yield _hidden_inputs(episodes, fit)
         if episodes.horizon > 1:
-            yield _memory(fit)
+            yield _delays(fit.structure)
+        if fit.structure.external.any():
+            yield _disturbances(episodes, fit.structure)
 
 
 def of_policy(
@@ -148,7 +151,7 @@ def _varied_choices(episodes: Episodes, fit: Fit) -> Finding:
 
 def _hidden_inputs(episodes: Episodes, fit: Fit) -> Finding:
     """A lasting cause of the actions matters only if it also moves the process, which then has a memory."""
-    confounds = fit.memory.lags > 0
+    confounds = fit.structure.lags > 0
     threshold = max(CONFOUNDING if confounds else PERSISTENT, 4 / np.sqrt(len(episodes.data)))
     if not (persistent := fit.clone.persistence > threshold).any():
         words = "Nothing suggests that the logged controller acted on something that the logs leave out."
@@ -179,21 +182,24 @@ def _reproduction(episodes: Episodes, fit: Fit, gain: float) -> Finding:
     return Finding("reproduction", "warning", f"{words} The margin is raised.", remedy, margin=excess)
 
 
-def _memory(fit: Fit) -> Finding:
-    lags, enough = fit.memory
-    if enough:
-        words = (
-            f"The models look back {count(lags, 'step')}"
-            if lags
-            else "The models use the present observation"
+def _delays(structure: Structure) -> Finding:
+    if structure.reaches_back:
+        used = (
+            f"look back {count(structure.lags, 'step')}" if structure.lags else "use the present observation"
         )
-        return Finding("delays", "passed", f"{words}, and looking further back adds little.")
+        return Finding("delays", "passed", f"The models {used}, and looking further back adds little.")
     return Finding(
         "delays",
         "failed",
         "Effects arrive later than the models can look back, and verdicts are not calibrated for that.",
         "Log less often, so that the longest delay is under ten steps.",
     )
+
+
+def _disturbances(episodes: Episodes, structure: Structure) -> Finding:
+    names = named_observations(episodes.data, episodes.columns.amounts[structure.external])
+    words = f"No action is seen to move {names}, so the policy is taken to leave that as it was logged."
+    return Finding("disturbances", "passed", words)
 
 
 def _new_amounts(episodes: Episodes, replay: Replay) -> Finding:

@@ -21,7 +21,9 @@ class Clone:
         self.lags = min(max(episodes.spec.history - 1, 0), LONGEST_HISTORY)
         inputs, folds = episodes.logged_context(self.lags, actions=False), episodes.folds(FOLDS, rng)
         loss: Loss = "logistic" if episodes.discrete else "squared"
-        self.ensemble = fit_ensemble(inputs, episodes.actions, folds, loss, UPDATES, rng)
+        self.ensemble = fit_ensemble(
+            inputs, episodes.actions, folds, loss, UPDATES, rng, sloped=not episodes.discrete
+        )
         unseen = self.ensemble(inputs)[folds.argmin(axis=0), np.arange(len(inputs))]
         self.expected = self._allowed(unseen, episodes.frames)  # At each row, by the fold that left it out.
         self.errors = episodes.actions - self.expected

@@ -13,6 +13,7 @@ from offrl.data.episodes import first_rows, lengths
 from offrl.spec import Continuous, Discrete
 
 ACTION_OVERHANG = 1.0
+ACTION = -1  # The source of an input that comes from no column of a frame.
 
 
 class Window(NamedTuple):
@@ -150,13 +151,28 @@ class Episodes:
         )
 
     def past(self, window: Window, lags: int, actions: bool = True) -> np.ndarray:
-        """The last `lags` changes and actions, and how many of them have happened yet."""
+        """The last `lags` changes and actions. Those before the start are zero."""
         if not lags:
             return np.zeros((*window.step.shape, 0), np.float32)
         changes = np.diff(self.columns.features(window.frames[..., -lags - 1 :, :]), axis=-2)
-        pieces = [np.minimum(window.step / lags, 1), changes, *([window.actions[..., -lags:, :]] * actions)]
+        pieces = [changes, *([window.actions[..., -lags:, :]] * actions)]
         flat = [piece.reshape(*window.step.shape, -1) for piece in pieces]
         return np.concatenate(flat, axis=-1, dtype=np.float32)
+
+    def cause(self, window: Window, action: np.ndarray, lags: int) -> np.ndarray:
+        return np.concatenate([self.context(window, lags), action], axis=-1)
+
+    def logged_cause(self, rows: np.ndarray, lags: int) -> np.ndarray:
+        return self.cause(self.window(rows, lags + 1), self.actions[rows], lags)
+
+    def cause_layout(self, lags: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each input of `cause`, the frame's column that it comes from, and how many steps back."""
+        observed = [*range(self.frames.shape[1]), *self.columns.one_hot[0]]
+        acted, back = [ACTION] * self.actions.shape[1], range(lags, 0, -1)
+        layout = [(column, 0) for column in observed]
+        layout += [(column, lag) for group in (observed, acted) for lag in back for column in group]
+        sources, lag = np.array(layout + [(column, 0) for column in acted]).T
+        return sources, lag
 
     def logged_context(self, lags: int, *, actions: bool = True) -> np.ndarray:
         return self.context(self.window(np.arange(len(self.data)), lags + 1), lags, actions=actions)

@@ -9,10 +9,10 @@ import numpy as np
 from offrl.assessment.clone import Clone
 from offrl.assessment.episodes import Episodes, Window
 from offrl.assessment.estimates import estimate, standard_error
-from offrl.assessment.memory import Memory, choose_memory
 from offrl.assessment.novelty import Novelty
 from offrl.assessment.replay import draw, replay, replay_in_series, sample_episodes
 from offrl.assessment.simulator import Simulator
+from offrl.assessment.structure import Structure, find_structure
 from offrl.data import Dataset
 from offrl.data.selection import select_episodes
 
@@ -24,7 +24,7 @@ MOST_STEPS = 150_000
 @dataclass(frozen=True, eq=False)
 class Fit:
     simulator: Simulator
-    memory: Memory
+    structure: Structure
     clone: Clone
     novelty: Novelty
     replayed: np.ndarray  # The episodes on which every policy is judged.
@@ -50,8 +50,8 @@ def fit_models(data: Dataset, *, seed: int = 0) -> Models:
     if too_small(episodes) or too_wide(episodes):
         return Models(data, episodes, seed, None)
 
-    memory = choose_memory(episodes, rng)
-    simulator, clone = Simulator(episodes, memory.lags, rng), Clone(episodes, rng)
+    structure = find_structure(episodes, rng)
+    simulator, clone = Simulator(episodes, structure, rng), Clone(episodes, rng)
     replayed = sample_episodes(episodes, rng)
 
     def greedy(window: Window, _: np.ndarray) -> np.ndarray:
@@ -66,7 +66,7 @@ def fit_models(data: Dataset, *, seed: int = 0) -> Models:
     clone_gain = estimate(replay_in_series(simulator, replayed, greedy, rng), logged).gain
     errors = replay(simulator, replayed, as_logged, rng, own_luck=False).returns.mean(axis=0) - logged
     fit = Fit(
-        *(simulator, memory, clone, Novelty(episodes, rng), replayed, clone_gain),
+        *(simulator, structure, clone, Novelty(episodes, rng), replayed, clone_gain),
         reproduction_error=float(errors.mean()),
         reproduction_noise=standard_error(errors),
     )

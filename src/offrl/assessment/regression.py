@@ -8,55 +8,56 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offrl.assessment.networks import BATCH, Loss, Weights, activation_for, train
+from offrl.assessment.networks import BATCH, Loss, Weights, activation_for, log_deviation, train
 
-DECAYS = (0.1, 1.0)  # Noisy targets need the stronger. The first member tries both.
+LIGHT, HEAVY = 2e-4, 2e-3  # Weights of the L1 penalty. The first member tries both.
+WORTH_HEAVY = 0.005  # The share of the error that the heavier must remove, since it extrapolates worse.
 TRUSTS = np.linspace(0, 1, 11, dtype=np.float32)
-RIDGE, CURVED_RIDGE = 1e-6, 1e-3
-MOST_PRODUCTS = 300
-MOST_PASSES, FEWEST_UPDATES = 100, 750
-ROWS_AT_ONCE, SCORED_ROWS, SOLVED_ROWS = 2048, 8000, 30_000
-
-
-class Terms(NamedTuple):
-    """What least squares is given: the inputs, and the products of some pairs of them."""
-
-    left: np.ndarray
-    right: np.ndarray
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        return np.concatenate([x, x[..., self.left] * x[..., self.right]], axis=-1) if len(self.left) else x
-
-    @staticmethod
-    def quadratic(inputs: int, rows: int) -> Terms:
-        """Of the first `inputs`. Where all pairs would be too many, just the squares."""
-        left, right = np.triu_indices(inputs)
-        affordable = len(left) <= min(MOST_PRODUCTS, rows / 10)
-        return Terms(left, right) if affordable else Terms(np.arange(inputs), np.arange(inputs))
+WORTH_TRUST = 0.001  # Errors within this share of the least count as equal.
+WORTH_A_SPREAD = 0.01  # The same, in log-likelihood per row.
+NOTHING_LEFT = 1e-4  # No network is trained on less than this share of an output's deviation.
+RIDGE = 1e-6
+MOST_PASSES, FEWEST_UPDATES = 150, 750
+ROWS_AT_ONCE, SCORED_ROWS = 2048, 8000
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     mean: np.ndarray
     gain: np.ndarray
-    terms: Terms
-    slopes: np.ndarray  # [members, terms, outputs]
     weights: Weights
     loss: Loss
     error: float  # The logarithm of the first member's, on the rows that it left out.
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """[members, batch, outputs], from [members, batch, inputs] or from one batch for all members."""
+        outputs = self._outputs(inputs)
+        if self.loss == "logistic":
+            return 1 / (1 + np.exp(-outputs.clip(-30, 30)))
+        return outputs[..., : outputs.shape[-1] // 2] if self.loss == "gaussian" else outputs
+
+    def with_spread(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A Gaussian ensemble's means, and its deviations up to a constant factor."""
+        mean, spread = np.split(self._outputs(inputs), 2, axis=-1)
+        return mean, np.exp(log_deviation(spread, np))
+
+    def _outputs(self, inputs: np.ndarray) -> np.ndarray:
         if inputs.shape[-2] > ROWS_AT_ONCE:
             chunks = np.array_split(inputs, -(-inputs.shape[-2] // ROWS_AT_ONCE), axis=-2)
-            return np.concatenate(list(map(self, chunks)), axis=-2)
-        x = (inputs - self.mean) * self.gain
-        outputs = self.terms(x) @ self.slopes + self.weights.outputs(x, activation_for(self.loss, np))
-        return 1 / (1 + np.exp(-outputs.clip(-30, 30))) if self.loss == "logistic" else outputs
+            return np.concatenate(list(map(self._outputs, chunks)), axis=-2)
+        return self.weights.outputs((inputs - self.mean) * self.gain, activation_for(self.loss, np))
+
+
+class _Problem(NamedTuple):
+    inputs: np.ndarray
+    targets: np.ndarray
+    sloped: np.ndarray
+    only_sloped: np.ndarray
+    loss: Loss
+    updates: int
 
 
 class _Member(NamedTuple):
-    slopes: np.ndarray
     weights: Weights
     error: float
 
@@ -69,40 +70,41 @@ def fit_ensemble(
     updates: int,
     rng: np.random.Generator,
     *,
-    curved: int = 0,
-    decays: tuple[float, ...] = DECAYS,
+    sloped: np.ndarray | bool = False,
+    only_sloped: np.ndarray | bool = False,
+    tune: bool = True,
 ) -> Ensemble:
     """One member for each row of `counts`, which says how often it sees each row of the data.
 
-    A member starts from least squares, which is quadratic in the first `curved` inputs, and a network learns
-    what that leaves. The network is then trusted only as far as it helps on the rows left out, so a linear
-    plant stays linear. Probabilities start from the base rate instead.
+    `sloped` [inputs, outputs] marks the slopes that least squares finds before the network starts, so that a
+    linear plant stays linear. The outputs marked `only_sloped` get nothing from the network.
     """
     mean, deviation = inputs.mean(axis=0, dtype=float), inputs.std(axis=0, dtype=float)
     gain = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-6)
     mean, gain = mean.astype(np.float32), gain.astype(np.float32)
-    standard, terms = (inputs - mean) * gain, Terms.quadratic(curved, len(inputs))
+    standard, targets = (inputs - mean) * gain, targets.astype(np.float32)
     updates = min(updates, max(FEWEST_UPDATES, MOST_PASSES * len(inputs) // BATCH))
 
+    marks = np.broadcast_to(sloped, (inputs.shape[1], targets.shape[1]))
+    problem = _Problem(
+        standard, targets, marks, np.broadcast_to(only_sloped, targets.shape[1]), loss, updates
+    )
+
     @cache
-    def member(index: int, decay: float) -> _Member:
-        return _fit_member(
-            standard, targets.astype(np.float32), terms, counts[index], loss, updates, decay, rng
-        )
+    def member(index: int, sparsity: float) -> _Member:
+        return _fit_member(problem, counts[index], sparsity, rng)
 
-    decay = min(decays, key=lambda decay: member(0, decay).error)
-    slopes, weights, errors = zip(*(member(index, decay) for index in range(len(counts))), strict=True)
+    sparsity = HEAVY if tune and member(0, HEAVY).error < member(0, LIGHT).error - WORTH_HEAVY else LIGHT
+    weights, errors = zip(*(member(index, sparsity) for index in range(len(counts))), strict=True)
     stacked = Weights(*(np.stack(arrays, dtype=np.float32) for arrays in zip(*weights, strict=True)))
-    return Ensemble(mean, gain, terms, np.stack(slopes, dtype=np.float32), stacked, loss, errors[0])
+    return Ensemble(mean, gain, stacked, loss, errors[0])
 
 
-def least_squares(
-    inputs: np.ndarray, targets: np.ndarray, ridge: float = RIDGE
-) -> tuple[np.ndarray, np.ndarray]:
+def least_squares(inputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The slopes and the intercept, for inputs of about unit size."""
     centre, level = inputs.mean(axis=0, dtype=float), targets.mean(axis=0, dtype=float)
     centred = inputs - centre
-    gram = centred.T @ centred + ridge * len(inputs) * np.eye(inputs.shape[1])
+    gram = centred.T @ centred + RIDGE * len(inputs) * np.eye(inputs.shape[1])
     slopes = np.linalg.solve(gram, centred.T @ (targets - level))
     return slopes, level - centre @ slopes
 
@@ -113,39 +115,51 @@ def unexplained(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return targets - inputs @ slopes - intercept
 
 
-def _fit_member(
-    inputs: np.ndarray,
-    targets: np.ndarray,
-    terms: Terms,
-    count: np.ndarray,
-    loss: Loss,
-    updates: int,
-    decay: float,
-    rng: np.random.Generator,
-) -> _Member:
+def _fit_member(problem: _Problem, count: np.ndarray, sparsity: float, rng: np.random.Generator) -> _Member:
+    """A network learns what least squares leaves, and is trusted as far as that helps on left-out rows."""
+    inputs, targets, sloped, only_sloped, loss, updates = problem
     rows, left_out = np.repeat(np.arange(len(count)), count), np.flatnonzero(count == 0)
-    rows, left_out = (rng.permutation(each if len(each) else len(count)) for each in (rows, left_out))
-    left_out, expanded = left_out[:SCORED_ROWS], terms(inputs)
+    rows, left_out = (each if len(each) else np.arange(len(count)) for each in (rows, left_out))
+    left_out, outputs = rng.permutation(left_out)[:SCORED_ROWS], targets.shape[1]
+    slopes, intercept = np.zeros((inputs.shape[1], outputs)), targets[rows].mean(axis=0, dtype=float)
+    for used in np.unique(sloped[:, sloped.any(axis=0)], axis=1).T:
+        alike = (used == sloped.T).all(axis=1)
+        slopes[np.ix_(used, alike)], intercept[alike] = least_squares(
+            inputs[rows][:, used], targets[rows][:, alike]
+        )
     if loss == "logistic":
-        rate = (targets[rows].sum(axis=0, dtype=float) + 0.01) / (len(rows) + 0.02)
-        slopes, intercept = np.zeros((inputs.shape[1], len(rate))), np.log(rate / (1 - rate))
-        network, scale = train(inputs, targets, rows, loss, updates, decay, rng), np.ones(len(rate))
-        network = network._replace(last_bias=network.last_bias - intercept)
+        intercept, scale = np.log((intercept + 1e-6) / (1 + 1e-6 - intercept)), np.ones(outputs)
+        network = train(inputs, targets, rows, loss, updates, sparsity, rng)
+        network = network._replace(bias=network.bias - intercept)
     else:
-        solved, ridge = rows[:SOLVED_ROWS], CURVED_RIDGE if len(terms.left) else RIDGE
-        slopes, intercept = least_squares(expanded[solved], targets[solved], ridge)
-        remainder = targets - expanded @ slopes.astype(np.float32) - intercept
+        remainder = targets - inputs @ slopes - intercept
         scale = remainder[rows].std(axis=0) + 1e-20
-        network = train(inputs, (remainder / scale).clip(-1e3, 1e3), rows, loss, updates, decay, rng)
+        if (only_sloped | (scale <= NOTHING_LEFT * targets.std(axis=0) + 1e-20)).all():
+            updates = 0
+        network = train(inputs, (remainder / scale).clip(-1e3, 1e3), rows, loss, updates, sparsity, rng)
 
-    learnt, wanted = scale * network.outputs(inputs[left_out], activation_for(loss, np)), targets[left_out]
-    trials = expanded[left_out] @ slopes + intercept + TRUSTS[:, None, None] * learnt
+    x, wanted = inputs[left_out], targets[left_out]
+    answers = network.outputs(x, activation_for(loss, np))
+    learnt = ~only_sloped * scale * answers[:, :outputs]
+    trials = x @ slopes + intercept + TRUSTS[:, None, None] * learnt
     losses = np.logaddexp(0, trials) - wanted * trials if loss == "logistic" else np.square(trials - wanted)
     errors = losses.mean(axis=1)
-    share = TRUSTS[errors.argmin(axis=0)] * scale
-    weights = network._replace(
-        last=network.last * share,
-        last_bias=network.last_bias * share + intercept,
-        linear=network.linear * share,
-    )
-    return _Member(slopes, weights, np.log(errors.min(axis=0) + 1e-5 * wanted.var(axis=0) + 1e-30).mean())
+
+    trust = TRUSTS[(errors <= (1 + WORTH_TRUST) * errors.min(axis=0)).argmax(axis=0)]
+    shares = [trust * scale]
+    if loss == "gaussian":
+        shares.append(
+            _trust_in_spread(answers[:, outputs:], x @ slopes + intercept + trust * learnt - wanted)
+        )
+    weights = network.map_outputs(lambda weight: weight * (np.array(shares) * ~only_sloped).ravel())
+    weights.bias[:, :outputs] += intercept
+    weights.linear[:, :outputs] += slopes
+    return _Member(weights, np.log(errors.min(axis=0) + 1e-5 * wanted.var(axis=0) + 1e-30).mean())
+
+
+def _trust_in_spread(spread: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """An overfitted spread would make the luck of quiet steps seem large, and stretch it."""
+    logarithms = log_deviation(TRUSTS[:, None, None] * spread, np)
+    surprise = np.square(errors / np.exp(logarithms)).mean(axis=1)
+    misfits = logarithms.mean(axis=1) + np.log(surprise + 1e-30) / 2
+    return TRUSTS[(misfits <= misfits.min(axis=0) + WORTH_A_SPREAD).argmax(axis=0)]

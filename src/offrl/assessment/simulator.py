@@ -11,12 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from offrl.assessment.episodes import Episodes, Window
-from offrl.assessment.regression import DECAYS, Ensemble, fit_ensemble, least_squares
+from offrl.assessment.regression import Ensemble, fit_ensemble, least_squares
+from offrl.assessment.structure import Structure
 
 MEMBERS = 5
 CHANGE_UPDATES, REWARD_UPDATES, CHANCE_UPDATES, TRIAL_UPDATES = 2500, 3000, 2000, 1000
 REWARD_LAGS = 4  # Tried for the reward even where the state needs no past.
-WORTH_A_PAST = 0.1  # The share of the reward's error that they must remove.
+WORTH_A_PAST, LEAST_FROM_A_PAST = (
+    0.1,
+    0.01,
+)  # What they must explain of the reward's error, and of its variance.
+
+MOST_STRETCH = 3.0  # Luck grows and shrinks with the noise that a state and action bring, up to this factor.
 
 _MEMBER = np.arange(MEMBERS)[:, None]
 
@@ -30,34 +36,41 @@ class Step(NamedTuple):
 class Simulator:
     """Predicts in turn the next frame's amounts, its labels, whether the episode stops, and the reward."""
 
-    def __init__(self, episodes: Episodes, lags: int, rng: np.random.Generator) -> None:
-        self.episodes, self.columns, self.lags = episodes, episodes.columns, lags
+    def __init__(self, episodes: Episodes, structure: Structure, rng: np.random.Generator) -> None:
+        self.episodes, self.columns, self.lags = episodes, episodes.columns, structure.lags
         self.sees_next = episodes.horizon > 1 and bool(episodes.followed.all())
         self.can_stop = bool(episodes.stops.any())
         counts = episodes.resamples(MEMBERS, rng)
         self.left_out = counts[:, episodes.starts] == 0  # [members, episodes]
 
-        longest = min(max(lags, REWARD_LAGS), episodes.horizon - 1)
+        longest = min(max(self.lags, REWARD_LAGS), episodes.horizon - 1)
         window = episodes.window(np.arange(len(episodes.data)), max(longest + 1, 2))
         cause = self._cause(window, episodes.actions)
-        self._fit_next_frame(cause, counts, rng)
+        self._fit_next_frame(cause, structure, counts, rng)
         event = self._event(window, cause, episodes.actions, episodes.following)
         if self.can_stop:
             self.stop = fit_ensemble(event, episodes.stops[:, None], counts, "logistic", CHANCE_UPDATES, rng)
             self.stop_chances = self.stop(event)
         self._fit_reward(event, window, longest, counts, rng)
-        self.moments = max(lags + 1, self.reward_lags + 1, episodes.spec.history, 2)
+        self.moments = max(self.lags + 1, self.reward_lags + 1, episodes.spec.history, 2)
 
-    def _fit_next_frame(self, cause: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> None:
-        episodes, known = self.episodes, self.episodes.followed
+    def _fit_next_frame(
+        self, cause: np.ndarray, structure: Structure, counts: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        """Steps with only part of a past follow another law, which would bias the slow response."""
+        episodes = self.episodes
+        known = episodes.followed & (episodes.step >= self.lags)
         change = (episodes.following - episodes.frames)[:, self.columns.amounts]
         if self.lags:
             self.trend = least_squares(cause[known], change[known])[0].astype(np.float32)
         if change.size:
             self.change = fit_ensemble(
-                cause[known], change[known], counts[:, known], "gaussian", CHANGE_UPDATES, rng
+                *(cause[known], change[known], counts[:, known], "gaussian", CHANGE_UPDATES, rng),
+                sloped=structure.sloped,
+                only_sloped=structure.external,
             )
-            self.change_luck = (change - self.change(cause)) * known[:, None]
+            expected, self.spread = self.change.with_spread(cause)
+            self.change_luck = (change - expected) * episodes.followed[:, None]
         if self.columns.labels:
             inputs = self._with_amounts(cause, episodes.following)
             self.kinds = np.hstack([label.kinds(episodes.following) for label in self.columns.labels])
@@ -69,27 +82,21 @@ class Simulator:
     def _fit_reward(
         self, event: np.ndarray, window: Window, longest: int, counts: np.ndarray, rng: np.random.Generator
     ) -> None:
-        """Most costs are nearly quadratic, and a network alone would understate them beyond the logs."""
         rewards, stops = self.episodes.data.rewards, self.episodes.stops
 
-        def fit(lags: int, counts: np.ndarray, updates: int, decays: tuple[float, ...]) -> Ensemble:
+        def fit(lags: int, counts: np.ndarray, updates: int) -> Ensemble:
             inputs = self._for_reward(event, stops, window, lags)
             return fit_ensemble(
-                inputs,
-                rewards[:, None],
-                counts,
-                "squared",
-                updates,
-                rng,
-                curved=event.shape[1],
-                decays=decays,
+                inputs, rewards[:, None], counts, "squared", updates, rng, tune=len(counts) > 1
             )
 
         self.reward_lags = 0
         if longest:
-            without, with_past = (fit(lags, counts[:1], TRIAL_UPDATES, DECAYS[:1]) for lags in (0, longest))
-            self.reward_lags = longest if with_past.error < without.error - WORTH_A_PAST else 0
-        self.reward = fit(self.reward_lags, counts, REWARD_UPDATES, DECAYS)
+            unexplained = np.exp(fit(0, counts[:1], TRIAL_UPDATES).error)
+            enough = min((1 - WORTH_A_PAST) * unexplained, unexplained - LEAST_FROM_A_PAST * rewards.var())
+            if enough > 0 and np.exp(fit(longest, counts[:1], TRIAL_UPDATES).error) < enough:
+                self.reward_lags = longest
+        self.reward = fit(self.reward_lags, counts, REWARD_UPDATES)
         predicted = self.reward(self._for_reward(event, stops, window, self.reward_lags))[..., 0]
         self.best_reward, self.reward_luck = max(rewards.max(), predicted.max()), rewards - predicted
 
@@ -97,7 +104,9 @@ class Simulator:
         """For [members, batch] episodes. `luck` names the logged row whose luck each meets."""
         cause, frame = self._cause(window, action), window.frame.copy()
         if len(self.columns.amounts):
-            frame = self.columns.moved(frame, self.change(cause) + self.change_luck[_MEMBER, luck], rng)
+            expected, spread = self.change.with_spread(cause)
+            stretch = (spread / self.spread[_MEMBER, luck]).clip(1 / MOST_STRETCH, MOST_STRETCH)
+            frame = self.columns.moved(frame, expected + stretch * self.change_luck[_MEMBER, luck], rng)
         if self.columns.labels:
             now, then = self.label(self._with_amounts(cause, frame)), self.label_chances[_MEMBER, luck]
             for label, own in self.columns.label_outputs():
@@ -124,7 +133,7 @@ class Simulator:
         return frame
 
     def _cause(self, window: Window, action: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.episodes.context(window, self.lags), action], axis=-1)
+        return self.episodes.cause(window, action, self.lags)
 
     def _with_amounts(self, cause: np.ndarray, following: np.ndarray) -> np.ndarray:
         return np.concatenate([cause, self.columns.features(following)[..., self.columns.amounts]], axis=-1)
@@ -133,18 +142,22 @@ class Simulator:
         self, window: Window, cause: np.ndarray, action: np.ndarray, following: np.ndarray
     ) -> np.ndarray:
         """What a reward or an early end may depend on. A reward may charge for moving an actuator."""
-        now = self.columns.features(window.frame)
+        now, amounts = self.columns.features(window.frame), self.columns.amounts
         pieces = [now, action]
         if self.sees_next:
-            pieces += [self.columns.features(following) - now]
+            pieces += [then := self.columns.features(following), (then - now)[..., amounts]]
         if self.episodes.horizon > 1:
             pieces += [window.actions[..., -1, :]]
         if self.lags:
-            pieces += [cause @ self.trend]  # The past in a few numbers, which see through sensor noise.
+            # A forecast from the past sees through sensor noise.
+            pieces += [now[..., amounts] + cause @ self.trend * self.columns.gain[amounts]]
         return np.concatenate(pieces, axis=-1)
 
     def _for_reward(self, event: np.ndarray, stops: np.ndarray, window: Window, lags: int) -> np.ndarray:
-        return np.concatenate([event, stops[..., None], self.episodes.past(window, lags)], axis=-1)
+        return np.concatenate(
+            [event, stops[..., None], (window.step < self.lags)[..., None], self.episodes.past(window, lags)],
+            axis=-1,
+        )
 
 
 def redraw(now: np.ndarray, then: np.ndarray, happened: np.ndarray, rng: np.random.Generator) -> np.ndarray:

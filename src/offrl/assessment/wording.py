@@ -19,6 +19,12 @@ def named_actions(data: Dataset, marked: np.ndarray | None = None) -> str:
     return ", ".join(f"'{name}'" for i, name in enumerate(acted.names) if marked is None or marked[i])
 
 
+def named_observations(data: Dataset, columns: np.ndarray) -> str:
+    *observed, _, _ = blocks(data)
+    names = [name for block in observed for name in block.names]
+    return ", ".join(f"'{names[column]}'" for column in columns)
+
+
 def summary(
     data: Dataset, verdict: Verdict, gain: float | None, interval: Interval | None, doubt: str
 ) -> str:

@@ -1,0 +1,190 @@
+"""Logs of a task, and policies for them whose true gains are known."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from tasks import Task
+
+import offrl
+
+Function = Callable[..., np.ndarray]
+
+TARGETS = (
+    1.5,
+    0.7,
+    0.3,
+    -0.03,
+    -0.06,
+    -0.1,
+    -0.15,
+    -0.25,
+    -0.4,
+    -1.0,
+    -2.0,
+)  # Gains, in deviations of logged returns.
+SEARCH_STEPS, TRUTH_STEPS = 40_000, 200_000
+SETTLING_STEPS = 500  # Run before a piece of a series counts.
+
+
+class Case(NamedTuple):
+    name: str
+    policy: Function | offrl.Policy
+    true_gain: float
+
+
+def run(
+    task: Task, policy: Function | None, n: int, steps: int, seed: Any
+) -> Iterator[dict[str, np.ndarray]]:
+    """Each step's columns for n episodes, under a policy or else the logged controller."""
+    rng, exploring = (np.random.default_rng(each) for each in np.random.SeedSequence(seed).spawn(2))
+    state, alive = task.reset(n, rng), np.ones(n, bool)
+    lengths = rng.integers(round(task.shortest * steps), steps + 1, n)
+    recent = [task.observe(state, rng)] * max(task.history, 1)
+    for step in range(steps):
+        seen, mask = np.stack(recent, axis=1) if task.history else recent[0], task.mask(state)
+        if policy is None:
+            action, chance = _explore(task, task.operate(state, seen), mask, exploring)
+        else:
+            action, chance = policy(seen, mask=mask), np.ones(n)
+        reward, ended = task.step(state, action, rng)
+        before, recent = recent[-1], [*recent[1:], task.observe(state, rng)]
+        going = alive & ~np.asarray(ended) & (step + 1 < lengths)
+        yield {
+            **{"seen": before, "next": recent[-1], "mask": mask, "action": action, "chance": chance},
+            **{"reward": reward, "alive": alive, "terminal": alive & ended, "last": alive & ~going},
+        }
+        if not (alive := going).any():
+            return
+
+
+def _explore(
+    task: Task, meant: np.ndarray, mask: np.ndarray | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    random = rng.random(len(meant)) < task.epsilon
+    if task.choices:
+        best = _best(meant, mask)
+        action = np.where(random, _best(rng.random(meant.shape), mask), best)
+        allowed = task.choices if mask is None else mask.sum(axis=1)
+        return action, task.epsilon / allowed + (1 - task.epsilon) * (action == best)
+    low, high = np.array(list(task.bounds.values())).T
+    noisy = (meant + task.noise * (high - low) * rng.normal(size=meant.shape)).clip(low, high)
+    return np.where(random[:, None], rng.uniform(low, high, meant.shape), noisy), np.ones(len(meant))
+
+
+def _best(scores: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    return (scores if mask is None else np.where(mask, scores, -np.inf)).argmax(axis=1)
+
+
+def make_logs(task: Task, seed: Any) -> offrl.Dataset:
+    """They pass through a table, as a user's would."""
+    n, steps = (1, task.episodes * (task.steps + 1)) if task.series else (task.episodes, task.steps)
+    actions, masks, rows, finals = list(task.bounds) or ["choice"], [], [], []
+    for step in run(task, None, n, steps, seed):
+        masks = [] if step["mask"] is None else [f"may_{i}" for i in range(task.choices)]
+        common = [
+            np.arange(n),
+            step["seen"],
+            step["action"],
+            step["reward"],
+            step["terminal"],
+            step["chance"],
+        ]
+        rows.append(np.column_stack([*common, *([step["mask"]] if masks else [])])[step["alive"]])
+        finals.append(np.column_stack([np.arange(n), step["next"]])[step["last"]])
+    names = ["episode", *task.observed]
+    table = pd.DataFrame(np.vstack(rows), columns=[*names, *actions, "reward", "terminal", "chance", *masks])
+
+    options: dict[str, Any] = {"episode": "episode", "terminal": "terminal"}
+    if task.series:
+        options = {"segment": task.steps + 1}
+    elif task.steps == 1:
+        options = {"one_step": True}
+    else:
+        table = pd.concat([table, pd.DataFrame(np.vstack(finals), columns=names).assign(terminal=0)])
+    if task.choices:
+        options |= {"discrete": True, "mask": masks or None, "categorical": task.categorical or None}
+        options |= {"propensity": "chance" if task.steps == 1 and not task.hidden else None}
+    table = table.sort_values("episode", kind="stable")
+    return offrl.load(
+        table,
+        obs=task.observed,
+        action=task.bounds or actions,
+        reward="reward",
+        history=task.history,
+        **options,
+    )
+
+
+def mean_return(task: Task, policy: Function | None, total_steps: int, seed: Any) -> float:
+    steps = task.steps + SETTLING_STEPS * task.series
+    n = min(total_steps // steps, total_steps // 4)
+    rewards = [(step["reward"] * step["alive"]).mean() for step in run(task, policy, n, steps, seed)]
+    return float(np.mean(rewards[SETTLING_STEPS // 2 :]) * task.steps if task.series else np.sum(rewards))
+
+
+def controller(task: Task, settings: np.ndarray) -> Function:
+    def act(seen: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+        answer = task.control(settings, seen)
+        return _best(answer, mask) if task.choices else answer
+
+    return act
+
+
+def make_cases(task: Task, deviation: float, seed: int, trained: bool) -> Iterator[Case]:
+    """The truth is measured on other episodes than the logs', and than those that chose the controllers."""
+    policies: dict[str, Any] = {
+        name: controller(task, settings) for name, settings in _settings(task, deviation, seed)
+    }
+    policies |= _trained(task, seed) if trained else {}
+    logged = mean_return(task, None, TRUTH_STEPS, [seed, 2])
+    for name, policy in policies.items():
+        act = policy.act if isinstance(policy, offrl.Policy) else policy
+        yield Case(name, policy, mean_return(task, act, TRUTH_STEPS, [seed, 2]) - logged)
+
+
+def _settings(task: Task, deviation: float, seed: int) -> Iterator[tuple[str, np.ndarray]]:
+    """Tune the controller, then spoil it in random directions until each target gain is met.
+
+    A near miss made so is no copy of the logged controller: it has real gains and real losses that cancel.
+    """
+    rng, sizes = np.random.default_rng([seed, 3]), np.array(task.setting_sizes)
+    logged = mean_return(task, None, SEARCH_STEPS, [seed, 1])
+
+    def gain(settings: np.ndarray) -> float:
+        return (mean_return(task, controller(task, settings), SEARCH_STEPS, [seed, 1]) - logged) / deviation
+
+    best = start = np.array(task.logged_settings)
+    most = gain(best)
+    for trial in 0.4 * sizes * rng.normal(size=(40, len(sizes))):
+        if (found := gain(best + trial)) > most:
+            best, most = best + trial, found
+    yield "tuned", best
+    yield "half tuned", (start + best) / 2
+
+    for target in TARGETS:
+        direction, near, far = sizes * rng.normal(size=len(sizes)), 0.0, 1.0
+        if most == 0:  # Nothing makes a difference.
+            yield f"random {target}", start + direction / 2
+        elif target < most:
+            while gain(best + far * direction) > target and far < 50:
+                near, far = far, 4 * far
+            for _ in range(8):
+                middle = (near + far) / 2
+                near, far = (middle, far) if gain(best + middle * direction) > target else (near, middle)
+            yield f"aimed at {target}", best + far * direction
+
+
+def _trained(task: Task, seed: int) -> dict[str, offrl.Policy]:
+    """Learnt on other logs of the task."""
+    logs, size = make_logs(task, [seed, 4]), {"hidden": (64, 64), "batch_size": 128}
+    agents = {f"td3bc {alpha}": offrl.TD3BC(alpha=alpha, **size, tau=0.02) for alpha in (2.5, 40.0)}
+    policies = {}
+    for name, agent in agents.items():
+        with tempfile.TemporaryDirectory() as folder:
+            policies[name] = offrl.train(agent, logs, steps=4000, out=folder, seed=seed).policy
+    return policies
