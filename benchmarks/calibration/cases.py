@@ -14,20 +14,9 @@ import offrl
 
 Function = Callable[..., np.ndarray]
 
-TARGETS = (
-    1.5,
-    0.7,
-    0.3,
-    -0.03,
-    -0.06,
-    -0.1,
-    -0.15,
-    -0.25,
-    -0.4,
-    -1.0,
-    -2.0,
-)  # Gains, in deviations of logged returns.
-SEARCH_STEPS, TRUTH_STEPS = 40_000, 200_000
+# Gains, in deviations of the logged returns.
+TARGETS = (1.5, 0.7, 0.3, -0.03, -0.06, -0.1, -0.15, -0.25, -0.4, -1.0, -2.0)
+SEARCH_STEPS, TRUTH_STEPS = 24_000, 200_000
 SETTLING_STEPS = 500  # Run before a piece of a series counts.
 
 
@@ -108,7 +97,7 @@ def make_logs(task: Task, seed: Any) -> offrl.Dataset:
         table = pd.concat([table, pd.DataFrame(np.vstack(finals), columns=names).assign(terminal=0)])
     if task.choices:
         options |= {"discrete": True, "mask": masks or None, "categorical": task.categorical or None}
-        options |= {"propensity": "chance" if task.steps == 1 and not task.hidden else None}
+        options |= {"propensity": "chance" if task.propensities else None}
     table = table.sort_values("episode", kind="stable")
     return offrl.load(
         table,
@@ -122,7 +111,7 @@ def make_logs(task: Task, seed: Any) -> offrl.Dataset:
 
 def mean_return(task: Task, policy: Function | None, total_steps: int, seed: Any) -> float:
     steps = task.steps + SETTLING_STEPS * task.series
-    n = min(total_steps // steps, total_steps // 4)
+    n = total_steps // max(steps, 4)
     rewards = [(step["reward"] * step["alive"]).mean() for step in run(task, policy, n, steps, seed)]
     return float(np.mean(rewards[SETTLING_STEPS // 2 :]) * task.steps if task.series else np.sum(rewards))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from tasks import CartPole, Dosing, Offers, Pendulum, Reactor, Stockroom, Tank, Task, Well
+from tasks import CartPole, Dosing, Offers, Pendulum, Reactor, Stockroom, Tank, Task, Well, WideTank
 
 
 class Kind(NamedTuple):
@@ -34,6 +34,7 @@ KINDS = {
     "Process, 15 episodes": Kind(partial(Tank, episodes=15)),
     "Process, no noise, linear controller": Kind(partial(Tank, noise=0)),
     "Process, no noise, curved controller": Kind(partial(Tank, noise=0, curved=True)),
+    "Process, 32 sensors": Kind(WideTank),
     "Reactor": Kind(Reactor, tuned_on=False),
     "Reactor, ends at a goal": Kind(partial(Reactor, goal=3.0, steps=120), tuned_on=False),
     "One long series": Kind(partial(Well, series=True, steps=50, episodes=150)),
@@ -41,14 +42,13 @@ KINDS = {
     "Pendulum, random actions": Kind(partial(Pendulum, steps=200, epsilon=1.0), trained=True),
     "CartPole": Kind(partial(CartPole, steps=200, epsilon=0.3, episodes=150)),
     "Stockroom, with masks": Kind(partial(Stockroom, steps=50, epsilon=0.3)),
-    "One step, discrete": Kind(partial(Offers, **ONE_STEP, epsilon=0.4)),
+    "One step, propensities": Kind(partial(Offers, **ONE_STEP, epsilon=0.4, propensities=True)),
+    "One step, propensities, hidden input": Kind(
+        partial(Offers, **ONE_STEP, epsilon=0.2, hidden=2.0, propensities=True)
+    ),
+    "One step, hidden input": Kind(partial(Offers, **ONE_STEP, epsilon=0.2, hidden=2.0)),
     "One step, continuous": Kind(partial(Dosing, **ONE_STEP), tuned_on=False),
 }
-
-UNDETECTABLE = {
-    "One step, hidden input": Kind(partial(Offers, **ONE_STEP, epsilon=0.2, hidden=2.0), tuned_on=False)
-}
-"""Logs that break the main assumption and leave no trace of it. They are reported apart."""
 
 HOPPER = "Hopper"
 

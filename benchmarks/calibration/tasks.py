@@ -25,6 +25,7 @@ class Task(ABC):
     history: int = 0
     shortest: float = 1.0  # Episodes are cut off at between this share of `steps` and all of it.
     series: bool = False  # The episodes are pieces of one long run.
+    propensities: bool = False  # The logs say how likely each choice was.
 
     observed: ClassVar[tuple[str, ...]]
     bounds: ClassVar[dict[str, tuple[float, float]]] = {}
@@ -126,6 +127,26 @@ class Tank(Task):
             self.answer * s["draught"] - self.integral * s["sum"], (1, 0)
         )
         return 50 + 12 * np.tanh((action - 50) ** 3 / 200) if self.curved else action
+
+
+@dataclass
+class WideTank(Tank):
+    """The tank with 28 more sensors. Half are noisy blends of its state, and half wander on their own."""
+
+    observed = (*Tank.observed, *(f"sensor_{i}" for i in range(28)))
+
+    def reset(self, n: int, rng: Generator) -> State:
+        return super().reset(n, rng) | {"wandering": rng.normal(size=(n, 14))}
+
+    def observe(self, s: State, rng: Generator) -> np.ndarray:
+        state = np.stack([s[name] for name in Tank.observed], axis=1)
+        blends = state @ np.random.default_rng(self.seed).normal(size=(4, 14))
+        luck = rng.normal(size=(2, *blends.shape))
+        s["wandering"] = 0.9 * s["wandering"] + np.sqrt(1 - 0.9**2) * luck[0]
+        return np.hstack([state, blends + 0.2 * luck[1], s["wandering"]])
+
+    def control(self, settings: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        return super().control(settings, seen[:, :4])
 
 
 @dataclass
@@ -274,9 +295,7 @@ class Stockroom(Task):
 class Offers(Task):
     """One decision: which of three offers to make to a customer, who takes it or does not."""
 
-    hidden: float = (
-        0.0  # How much the logged controller favours offer 2 for keen customers. Keenness is not logged.
-    )
+    hidden: float = 0.0  # How far the logged controller favours offer 2 for keen customers, unlogged.
 
     observed = ("age", "spend", "visits")
     choices = 3

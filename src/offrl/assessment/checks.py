@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from offrl.assessment.episodes import Episodes
-from offrl.assessment.models import FEWEST_EPISODES, FEWEST_STEPS, WIDEST, Fit, too_small, too_wide
+from offrl.assessment.findings import Finding
+from offrl.assessment.models import FEWEST_EPISODES, FEWEST_STEPS, Fit, too_small, too_wide
 from offrl.assessment.replay import Replay
-from offrl.assessment.results import Check, Outcome
+from offrl.assessment.scope import kind_of_log
 from offrl.assessment.structure import Structure
 from offrl.assessment.wording import named_actions, named_observations, number
 from offrl.data.log import count
@@ -25,32 +25,9 @@ MOST_NEW = 0.5
 MOST_OUTLASTING = 0.05
 
 
-@dataclass(frozen=True)
-class Finding:
-    """A check, and what follows from it."""
-
-    name: str
-    outcome: Outcome
-    words: str
-    remedy: str = ""
-    margin: float = 0.0  # The least that the margin may be.
-    voids: bool = False  # The estimate means nothing, so not even `worse` is said.
-
-    @property
-    def check(self) -> Check:
-        return Check(self.name, self.outcome, self.words)
-
-
 def of_logs(episodes: Episodes, fit: Fit | None) -> Iterator[Finding]:
     yield _episodes(episodes)
-    if too_wide(episodes):
-        yield Finding(
-            "kind of log",
-            "failed",
-            f"Verdicts are not calibrated for images, or for more than {WIDEST} observed numbers.",
-            "Give the few measurements that matter, with --obs.",
-            voids=True,
-        )
+    yield kind_of_log(episodes, fit)
     if fit is not None:
         yield _hidden_inputs(episodes, fit)
         if episodes.horizon > 1:

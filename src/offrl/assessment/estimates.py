@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from offrl.assessment.episodes import Episodes
 from offrl.assessment.replay import Replay
+from offrl.assessment.results import SecondOpinion
 
 DEVIATIONS = 3.0
 MISFIT = 0.03  # The members share errors of about this share of the gain.
+# Beyond the logged range they all understate costs. This is that error, in deviations of the logged returns,
+# for a policy that is there on every step.
+FLATTERY = 3.0
+SLACK = 0.01  # Of the range.
 BLOCKS = 10
 
 
@@ -19,18 +26,29 @@ class Estimate(NamedTuple):
     high: float
     episode_gains: np.ndarray
 
+    def widened_to(self, other: SecondOpinion | None) -> Estimate:
+        if other is None or other.gain is None or other.standard_error is None:
+            return self
+        reach = DEVIATIONS * other.standard_error
+        return self._replace(low=min(self.low, other.gain - reach), high=max(self.high, other.gain + reach))
 
-def estimate(replays: list[Replay], logged_returns: np.ndarray) -> Estimate:
+
+def estimate(replays: list[Replay], episodes: Episodes, replayed: np.ndarray) -> Estimate:
     """The gain is that of the last replay, and the interval holds those of all."""
     ends = []
     for each in replays:
-        gains = each.returns - logged_returns
+        gains = each.returns - episodes.returns[replayed]
         gain, disagreement = float(gains.mean()), float(gains.mean(axis=1).std(ddof=1))
-        reach = DEVIATIONS * float(
-            np.linalg.norm([disagreement, standard_error(gains.mean(axis=0)), MISFIT * gain])
-        )
-        ends += [gain - reach, gain + reach]
+        error = math.hypot(disagreement, standard_error(gains.mean(axis=0)), MISFIT * gain)
+        flattery = FLATTERY * episodes.deviation * _share_outside(each.frames, episodes)
+        ends += [gain - DEVIATIONS * math.hypot(error, flattery), gain + DEVIATIONS * error]
     return Estimate(gain, min(ends), max(ends), gains.mean(axis=0))
+
+
+def _share_outside(frames: np.ndarray, episodes: Episodes) -> float:
+    low, high = episodes.frames.min(axis=0), episodes.frames.max(axis=0)
+    slack = SLACK * (high - low)
+    return float(((frames < low - slack) | (frames > high + slack)).any(axis=1).mean())
 
 
 def standard_error(values: np.ndarray) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from offrl.spec import MASK, Observations, Part, Spec
 FEW_VALUES = 6  # A column with no more than this is modelled as a label.
 FEW_COMBINATIONS = 32
 OVERHANG = 0.5  # How far a replay may leave a column's logged range, as a share of that range.
+OFF_CIRCLE = 0.003  # Allows for a cosine and a sine that were rounded to three places.
 
 
 def frames_of(spec: Spec, observations: Observations) -> np.ndarray:
@@ -77,6 +79,7 @@ class Columns:
     amounts: np.ndarray  # The columns that change by degrees,
     limits: Limits  # how far they may go,
     whole: np.ndarray  # and whether they are counts.
+    angles: np.ndarray  # [pairs, 2]: columns that are the cosine and sine of one angle.
     labels: tuple[Label, ...]
 
     @staticmethod
@@ -98,6 +101,7 @@ class Columns:
             amounts=amounts,
             limits=Limits.around(following[:, amounts], OVERHANG),
             whole=(both[:, amounts] % 1 == 0).all(axis=0),
+            angles=_angles(both, amounts),
             labels=_labels(both, np.flatnonzero(changes & few)),
         )
 
@@ -124,7 +128,21 @@ class Columns:
         moved[..., self.amounts] = amounts.clip(
             np.where(self.whole, np.ceil(low), low), np.where(self.whole, np.floor(high), high)
         )
+        if len(self.angles):  # Small errors would carry them off the circle, where no model has been.
+            pairs = moved[..., self.angles]
+            moved[..., self.angles] = pairs / np.maximum(np.linalg.norm(pairs, axis=-1, keepdims=True), 1e-9)
         return moved
+
+
+def _angles(frames: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    squares = {column: np.square(frames[:, column], dtype=float) for column in amounts}
+    candidates = [column for column, square in squares.items() if square.max() < 1 + OFF_CIRCLE]
+    pairs = [
+        (first, second)
+        for first, second in combinations(candidates, 2)
+        if np.abs(squares[first] + squares[second] - 1).max() < OFF_CIRCLE
+    ]
+    return np.array(pairs, int).reshape(-1, 2)
 
 
 def _category_columns(spec: Spec) -> list[int]:
@@ -140,6 +158,6 @@ def _labels(frames: np.ndarray, columns: np.ndarray) -> tuple[Label, ...]:
     """One label for all the columns where that is small, so that a replay makes only logged combinations."""
     if not len(columns):
         return ()
-    if len(combinations := np.unique(frames[:, columns], axis=0)) <= FEW_COMBINATIONS:
-        return (Label(columns, combinations),)
+    if len(logged := np.unique(frames[:, columns], axis=0)) <= FEW_COMBINATIONS:
+        return (Label(columns, logged),)
     return tuple(Label(column, np.unique(frames[:, column], axis=0)) for column in columns[:, None])

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from offrl.assessment import checks, evidence, importance, wording
-from offrl.assessment.checks import Finding
+from offrl.assessment import checks, evidence, importance, scope, wording
 from offrl.assessment.controllers import Controller, PolicyFunction
 from offrl.assessment.episodes import Episodes, Window
 from offrl.assessment.estimates import Estimate, estimate
+from offrl.assessment.findings import Finding
 from offrl.assessment.fqe import fit_values
 from offrl.assessment.models import Models, too_wide
 from offrl.assessment.novelty import QUERIES
@@ -48,10 +48,15 @@ def judge(
             return draw(controller.predict(window), rng) if episodes.discrete else controller.predict(window)
 
         replays = replay_in_series(fit.simulator, fit.replayed, act, rng)
-        found, last = estimate(replays, episodes.returns[fit.replayed]), replays[-1]
+        found, last = estimate(replays, episodes, fit.replayed), replays[-1]
         visited = rng.permutation(len(last.step))[:QUERIES]
         distances = fit.novelty(last.frames[visited])
         findings += checks.of_policy(episodes, fit, proposed, last, distances, found.gain)
+        if episodes.horizon == 1:
+            weighable = episodes.data.propensities is not None
+            weighted = importance.weighted_sampling(episodes, proposed) if weighable else None
+            findings.append(scope.single_decisions(weighted))
+            found = found.widened_to(weighted)
         record = replace(
             record,
             trajectories=evidence.trajectories(fit.simulator, fit.replayed, last, rng),

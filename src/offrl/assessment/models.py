@@ -63,7 +63,7 @@ def fit_models(data: Dataset, *, seed: int = 0) -> Models:
         return draw(expected, rng) if episodes.discrete else (expected + clone.errors[luck]).clip(-1, 1)
 
     logged = episodes.returns[replayed]
-    clone_gain = estimate(replay_in_series(simulator, replayed, greedy, rng), logged).gain
+    clone_gain = estimate(replay_in_series(simulator, replayed, greedy, rng), episodes, replayed).gain
     errors = replay(simulator, replayed, as_logged, rng, own_luck=False).returns.mean(axis=0) - logged
     fit = Fit(
         *(simulator, structure, clone, Novelty(episodes, rng), replayed, clone_gain),

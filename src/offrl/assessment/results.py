@@ -24,7 +24,7 @@ class Check:
 
 @dataclass(frozen=True)
 class SecondOpinion:
-    """An estimate by another method. It never changes the verdict."""
+    """An estimate by another method. It bears on the verdict only where each episode is one decision."""
 
     method: str
     mean_return: float | None  # None where the method has no answer; `words` says why.

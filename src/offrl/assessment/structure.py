@@ -19,6 +19,7 @@ WIDEST_PAST, ROWS_PER_SLOPE = 112, 10
 ROWS, UPDATES = 12_000, 1000
 EXACT = 0.005  # An outcome with less than this share of its variance unexplained needs no past.
 UNREACHED = 0.05  # The share of the error that steps out of reach may explain.
+FAR_BETTER = 0.5  # The share of the linear error that a network leaves.
 # The rest are in units of twice the log-likelihood.
 COST_PER_SLOPE = 3.0  # Akaike's 2 would chase noise.
 SIGNIFICANT = 4.0  # Deviations of chi-square above its mean.
@@ -30,13 +31,14 @@ class Structure(NamedTuple):
     reaches_back: bool  # False where steps further back than the models can hold would still help.
     sloped: np.ndarray  # [inputs, amounts]: what each amount may depend on linearly.
     external: np.ndarray  # [amounts]: no action reaches it, directly or through another.
+    nonlinear: int  # How many amounts a network predicts far better than least squares does.
 
 
 def find_structure(episodes: Episodes, rng: np.random.Generator) -> Structure:
     """Fit a model of the present alone, and see how much of the past explains its errors."""
     rows, amounts = rng.permutation(np.flatnonzero(episodes.followed))[:ROWS], episodes.columns.amounts
     if episodes.horizon == 1 or len(rows) < ROWS_PER_SLOPE:
-        return Structure(0, True, np.array(True), np.zeros(len(amounts), bool))
+        return Structure(0, True, np.array(True), np.zeros(len(amounts), bool), 0)
 
     change = (episodes.following - episodes.frames)[rows][:, amounts]
     outcomes = np.column_stack([change, episodes.data.rewards[rows]])
@@ -65,11 +67,13 @@ def find_structure(episodes: Episodes, rng: np.random.Generator) -> Structure:
     lags = int(needed.max())
     sources, back = episodes.cause_layout(lags)
     sloped, whole = back[:, None] <= needed[:-1], episodes.step[rows] >= lags
-    curved = _misfit(unexplained(present, change)) - _misfit(errors[:, :-1]) > CURVED
+    curvature = _misfit(unexplained(present, change)) - _misfit(errors[:, :-1])
+    nonlinear = int((curvature > -len(rows) * np.log(FAR_BETTER)).sum())
     causes = episodes.logged_cause(rows[whole], lags)
-    reached = _reached(episodes, causes, change[whole], sources, sloped, curved)
+    reached = _reached(episodes, causes, change[whole], sources, sloped, curvature > CURVED)
     external = ~np.isin(amounts, reached)
-    return Structure(lags, reaches_back, sloped & ~np.outer(np.isin(sources, reached), external), external)
+    sloped &= ~np.outer(np.isin(sources, reached), external)
+    return Structure(lags, reaches_back, sloped, external, nonlinear)
 
 
 def _reached(

@@ -1,0 +1,21 @@
+"""A check together with its consequences for the verdict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from offrl.assessment.results import Check, Outcome
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    outcome: Outcome
+    words: str
+    remedy: str = ""
+    margin: float = 0.0  # The least that the margin may be.
+    voids: bool = False  # The estimate means nothing, so not even `worse` is said.
+
+    @property
+    def check(self) -> Check:
+        return Check(self.name, self.outcome, self.words)
