@@ -1,5 +1,7 @@
 """Kinds of log beyond equal episodes with continuous actions."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,9 @@ import offrl
 from offrl.assessment import fit_models, judge
 from offrl.assessment.episodes import Episodes
 from offrl.assessment.frames import observations_of
+from offrl.assessment.scope import kind_of_log
 from offrl.assessment.simulator import redraw
+from offrl.assessment.structure import find_structure
 from tests.assessment.plants import outcomes, regulate
 
 
@@ -28,9 +32,11 @@ def offers():
     rows = np.arange(1000)
     table = pd.DataFrame({"age": np.random.default_rng(0).normal(size=1000), "may_b": 1})
     table = table.assign(may_a=rows % 10 > 0, offer=np.where((rows % 10 > 0) & (rows % 20 < 10), "a", "b"))
-    table = table.assign(pay=1.0 * (table.offer == "a")).sample(frac=1, random_state=0)
+    table = table.assign(pay=1.0 * (table.offer == "a"), chance=np.where(table.may_a, 0.5, 1))
     flags = {"obs": "age", "action": "offer", "discrete": True, "reward": "pay", "mask": "may_a,may_b"}
-    return fit_models(offrl.load(table, one_step=True, **flags))
+    return fit_models(
+        offrl.load(table.sample(frac=1, random_state=0), one_step=True, propensity="chance", **flags)
+    )
 
 
 def test_masks_hold_for_one_step_decisions(offers):
@@ -41,6 +47,19 @@ def test_masks_hold_for_one_step_decisions(offers):
     assert ignores.gain == pytest.approx(0.9 * 0.9 - 0.45, abs=0.02)
     with pytest.raises(offrl.InputError, match="mask forbids"):
         judge(lambda seen: np.zeros(len(seen), int), offers)
+
+
+@pytest.mark.parametrize(("propensity", "outcome"), [(None, "failed"), ("chance", "passed")])
+def test_an_offer_that_went_to_keen_customers_is_not_credited_with_their_keenness(propensity, outcome):
+    rng = np.random.default_rng(0)
+    keen, usual = rng.random(600) < 0.5, rng.random(600) < 0.8
+    columns = {"offer": 1 * (keen == usual), "pay": 1.0 * keen, "chance": np.where(usual, 0.8, 0.2)}
+    table = pd.DataFrame(columns | {"age": rng.normal(size=600)})
+    flags = {"obs": "age", "action": "offer", "discrete": True, "reward": "pay", "propensity": propensity}
+    found = offrl.assess(lambda seen: np.ones(len(seen), int), table, one_step=True, **flags)
+    assert found.gain > 5 * found.margin  # The models are fooled: the offer does nothing.
+    assert (found.verdict, outcomes(found)["propensities"]) == ("inconclusive", outcome)
+    assert (found.gain_interval[0] < 0) == bool(propensity)
 
 
 def walk(push, episodes, noise):
@@ -117,6 +136,43 @@ def test_images_are_not_judged():
     found = offrl.assess(lambda seen: np.zeros(len(seen), int), arrays | ends)
     assert (found.verdict, outcomes(found)["kind of log"]) == ("inconclusive", "failed")
     assert "not calibrated for images" in found.summary
+
+
+def logs_of(states, ends_early=False):
+    """From [episodes, 11 moments, columns]."""
+    now, then = (each.reshape(-1, states.shape[-1]) for each in (states[:, :-1], states[:, 1:]))
+    step = np.arange(len(now))
+    arrays = {"observations": now, "next_observations": then, "actions": np.sin(step)[:, None]}
+    ends = {"terminals": ends_early & (step == 4), "timeouts": step % 10 == 9}
+    return Episodes(offrl.load(arrays | ends | {"rewards": np.ones(len(step))}))
+
+
+@pytest.mark.parametrize(
+    ("width", "ends_early", "outcome"),
+    [(32, False, "passed"), (33, False, "failed"), (8, True, "passed"), (9, True, "failed")],
+)
+def test_logs_wider_than_were_calibrated_are_named(width, ends_early, outcome):
+    episodes = logs_of(np.random.default_rng(0).normal(size=(20, 11, width)), ends_early)
+    assert kind_of_log(episodes, None).outcome == outcome
+
+
+@pytest.mark.parametrize(("law", "outcome"), [(lambda x: np.cos(3 * x), "failed"), (np.negative, "passed")])
+def test_a_system_with_many_nonlinear_measurements_is_not_judged(law, outcome):
+    rng = np.random.default_rng(0)
+    states = [rng.uniform(-1, 1, (100, 6))]
+    for _ in range(10):
+        states.append(law(states[-1]) + 0.05 * rng.normal(size=(100, 6)))
+    episodes = logs_of(np.stack(states, axis=1))
+    finding = kind_of_log(episodes, SimpleNamespace(structure=find_structure(episodes, rng)))
+    assert (finding.outcome, finding.voids) == (outcome, outcome == "failed")
+
+
+def test_a_replayed_angle_stays_on_its_circle():
+    rng = np.random.default_rng(0)
+    angle, speed = rng.uniform(-3, 3, (20, 11)), rng.uniform(-0.9, 0.9, (20, 11))
+    episodes = logs_of(np.stack([np.sin(angle), speed, np.cos(angle)], axis=-1))
+    moved = episodes.columns.moved(episodes.frames, 0.01 * episodes.frames, rng)
+    np.testing.assert_allclose(moved, episodes.frames * (1, 1.01, 1), atol=1e-6)
 
 
 def test_redrawn_outcomes_keep_their_luck_and_follow_the_new_chances():

@@ -2,12 +2,15 @@
 
 import json
 from dataclasses import FrozenInstanceError
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import offrl
 from offrl.assessment import fit_models, judge
+from offrl.assessment.episodes import Episodes
+from offrl.assessment.estimates import estimate
 from offrl.policy import Network, ObservationScaler, Policy
 from offrl.policy.network import Linear
 from offrl.spec import Continuous, Part, Spec
@@ -44,9 +47,23 @@ def test_an_unstable_policy_is_not_tamed_by_the_logged_range(plant):
     assert outcomes(found)["new actions"] == "failed"
 
 
-def test_the_same_seed_gives_the_same_result(plant):
-    found = judge(regulate(1), plant)
-    assert offrl.assess(regulate(1), plant.data) == found
+def test_a_gain_that_is_made_beyond_the_logged_range_is_doubted():
+    episodes = Episodes(plant_logs())
+    returns = np.tile(episodes.returns + episodes.deviation, (5, 1))
+    inside, outside = (
+        estimate([SimpleNamespace(returns=returns, frames=size * episodes.frames)], episodes, np.arange(60))
+        for size in (1, 3)
+    )
+    assert outside.low < 0 < inside.low
+    assert (outside.gain, outside.high) == (inside.gain, inside.high)
+
+
+def test_the_same_seed_gives_the_same_result(alternating):
+    def coin(seen):
+        return np.tile([0.3, 0.7], (len(seen), 1))
+
+    found = judge(coin, alternating)
+    assert offrl.assess(coin, alternating.data) == found
     assert json.loads(json.dumps(found.to_json()))["gain"] == found.gain
     with pytest.raises(FrozenInstanceError):
         found.verdict = "worse"
@@ -87,7 +104,7 @@ def test_bounded_fqe_is_a_labelled_second_opinion(plant):
 
 
 def test_actions_that_do_nothing_gain_nothing():
-    models = fit_models(plant_logs(effect=0))
+    models = fit_models(plant_logs(episodes=30, effect=0))
     assert {judge(regulate(gain), models).verdict for gain in (-1, -0.3, 0.3, 1)} == {"inconclusive"}
 
 

@@ -1,0 +1,50 @@
+"""The benchmark behind the published rates: its tasks are the real ones, and it counts correctly."""
+
+import importlib
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def benchmark(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks" / "calibration")
+    return importlib.import_module
+
+
+@pytest.mark.parametrize("name", ["Pendulum", "CartPole"])
+def test_a_task_steps_as_gymnasium_does(benchmark, name):
+    task, rng = getattr(benchmark("tasks"), name)(seed=0), np.random.default_rng(0)
+    env, state = gym.make(f"{name}-v1").unwrapped, task.reset(1, rng)
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    env.state = np.concatenate(list(state.values()))
+    for _ in range(100):
+        action = env.action_space.sample()
+        seen, reward, terminated, *_ = env.step(action)
+        own_reward, ended = task.step(state, np.array([action]), rng)
+        np.testing.assert_allclose(task.observe(state, rng)[0], seen, atol=1e-3)
+        assert (own_reward[0], np.any(ended)) == (pytest.approx(reward, abs=1e-3), terminated)
+        if terminated:
+            break
+
+
+def test_rates_count_each_outcome(benchmark, tmp_path):
+    fields = ("true_gain", "verdict", "gain", "interval", "failed")
+    cases = [
+        (-1, "better", 5, [3, 7], []),
+        (-20, "worse", -18, [-25, -11], ["new actions"]),
+        (2, "worse", -5, [-7, -3], []),
+        (10, "better", 11, [8, 14], []),
+        (10, "inconclusive", None, None, ["variation"]),
+    ]
+    log = {"kind": "Process, 3% noise", "seed": 0, "deviation": 10}
+    path = tmp_path / "results.jsonl"
+    path.write_text(json.dumps(log | {"cases": [dict(zip(fields, case, strict=True)) for case in cases]}))
+    rates = benchmark("rates")
+    judged = rates.read(path)
+    assert "| Process, 3% noise | 1 | 1 of 2 | 1 of 2 | 1 of 3 | 1 of 3 | 1 of 1 |" in rates.table(judged)
+    assert list(rates.headlines(judged).values()) == ["1 of 2", "1 of 1", "1 of 2", "1 of 2", "55%, 100%"]
