@@ -23,7 +23,8 @@ FROM_SCRATCH = "sac"
 def run_trial(args: argparse.Namespace, agent: str, seed: int) -> tuple[offrl.Trial, np.ndarray]:
     folder = args.out / f"{agent}-{seed}"
     known = offrl.agents(agent)[0]["settings"]
-    settings = {key: value for key, value in (each.split("=") for each in args.set) if key in known}
+    changes = (each.removeprefix(f"{agent}.").split("=") for each in args.set)
+    settings = {key: value for key, value in changes if key in known}
     common = {"seed": seed, "settings": settings, "progress": False}
     online = {"steps": args.online, "envs": args.envs, "eval_every": max(args.online // 10, 1)}
     online["out"] = folder / "online"
@@ -75,7 +76,7 @@ def main() -> None:
     parser.add_argument("--envs", type=int, default=1, help="environments that step together")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="for each agent that has it"
+        "--set", action="append", default=[], metavar="[AGENT.]KEY=VALUE", help="for each agent that has it"
     )
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     args = parser.parse_args()
