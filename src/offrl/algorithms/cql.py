@@ -46,6 +46,9 @@ class CQL(WithAtoms):
     }
 
     double: bool = True
+    # No new data corrects an error, so each copy to the target compounds it.
+    lr: float = 1e-4
+    target_period: int = 1000
     alpha: float = setting(1.0, "The weight of the penalty. Lower it for random logs.", at_least=0)
     head: Literal["scalar", "quantile", "categorical"] = setting("scalar", "That of dqn, qrdqn or rainbow.")
     quantiles: int = setting(32, "N: how many quantiles the quantile head has.", at_least=1)
