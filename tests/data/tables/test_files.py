@@ -142,6 +142,12 @@ def test_a_row_of_totals_is_refused_and_later_files_keep_that_line():
     assert dataset.schema["skip_rows"] == [2]
 
 
+def test_a_row_of_averages_is_refused():
+    means = ",".join(f"{plant()[name].mean():.4f}" for name in ("temp", "flow", "heater", "cost"))
+    with pytest.raises(InputError, match=r"line 22 holds the averages.* --skip-rows 22"):
+        load(written(lines(HEADER, *ROWS, f"Mittelwert,,{means},")), **PLANT)
+
+
 def test_one_column_that_adds_up_by_chance_is_no_total():
     frame = counted(r=[1, -1, 1, 1, -1, 1], x=[1, 2, 3, 2, 1, 0], u=0)
     assert load_counted(saved(frame)).rows == 6

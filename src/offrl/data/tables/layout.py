@@ -28,15 +28,18 @@ def are_units(cells: pa.Array) -> bool:
     return len(cells) > 1 and bool(numbers.parse(cells, ".")[1].all()) and not has_digits_first
 
 
-def end_in_totals(columns: Iterable[np.ndarray]) -> bool:
-    sums = [
-        math.isclose(
-            values[-1], np.sum(values[:-1], dtype=float, where=np.isfinite(values[:-1])), rel_tol=1e-4
-        )
-        for values in columns
-        if np.abs(values[-1]) > 0 and np.count_nonzero(np.abs(values[:-1]) > 0) > 3
-    ]
-    return sum(sums) > max(len(sums) / 2, 1)  # One column of small whole numbers may add up by chance.
+def closing_summary(columns: Iterable[np.ndarray]) -> str | None:
+    """What the last row holds, if it is the totals or the averages of the rows above."""
+    totals, averages = [], []
+    for values in columns:
+        last, above = values[-1], values[:-1][np.isfinite(values[:-1])]
+        if abs(last) > 0 and np.count_nonzero(above) > 3:
+            totals.append(math.isclose(last, above.sum(dtype=float), rel_tol=1e-4))
+            averages.append(abs(last - above.mean(dtype=float)) < 2e-3 * above.std(dtype=float))
+    # One column of small whole numbers may add up by chance, and a steady one lies near its average.
+    if sum(totals) > max(len(totals) / 2, 1):
+        return "totals"
+    return "averages" if sum(averages) > max(len(averages) * 2 / 3, 2) else None
 
 
 def run_backwards(times: pa.Array) -> bool:

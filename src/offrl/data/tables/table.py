@@ -62,10 +62,10 @@ def read(source: Any, schema: Schema, budget: Budget, optional: Collection[str] 
         schema = expanded(schema, opened, formulas, optional)
         roles = Roles.of(schema, formulas)
         table = _Gatherer(opened, schema, roles, budget).gather()
-    if opened.has_layout and layout.end_in_totals(table.numbers.values()):
+    if opened.has_layout and (summary := layout.closing_summary(table.numbers.values())):
         raise InputError(
-            f"{table.origin}, {table.unit} {table.lines[-1]} holds the totals of the rows above it. Leave "
-            f"it out with --skip-rows {table.lines[-1]}."
+            f"{table.origin}, {table.unit} {table.lines[-1]} holds the {summary} of the rows above it. "
+            f"Leave it out with --skip-rows {table.lines[-1]}."
         )
     for name, formula in roles.formulas.items():
         _derive(table, name, formula, roles)
