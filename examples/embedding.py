@@ -1,4 +1,4 @@
-"""Plots what an agent's representation looks like with and without MICo. It needs matplotlib.
+"""Plots what an agent's representation looks like with and without MICo.
 
 The task is a walk along a corridor, with a reward at the far end. The agent also sees three numbers
 that are pure noise, so states should lie together when they are equally far from the reward.

@@ -31,6 +31,7 @@ _HOMES = {
     "runs": ["load_policy"],
     "workflows.agents": ["agents"],
     "workflows.assess": ["assess"],
+    "workflows.auto": ["auto"],
     "workflows.collect": ["collect"],
     "workflows.convert": ["convert"],
     "workflows.demo": ["demo"],
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
     from offrl.runs import load_policy as load_policy
     from offrl.workflows.agents import agents as agents
     from offrl.workflows.assess import assess as assess
+    from offrl.workflows.auto import auto as auto
     from offrl.workflows.collect import collect as collect
     from offrl.workflows.convert import convert as convert
     from offrl.workflows.demo import demo as demo

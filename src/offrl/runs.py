@@ -49,11 +49,11 @@ def trial_name(agent: str, seed: int) -> str:
 
 
 @contextmanager
-def open_run(folder: Path, names: Sequence[str], force: bool) -> Iterator[list[TrialFolder]]:
-    """Hold a run folder as its only writer. The lock dies with the process, so a kill leaves none."""
+def holding(folder: Path, marker: str, force: bool) -> Iterator[None]:
+    """Be the only writer of a folder that is empty or has the file `marker`. A kill leaves no lock."""
     make_folder(folder)
-    is_run = (folder / INDEX).exists()
-    if not is_run and not force and any(not path.name.startswith(".") for path in folder.iterdir()):
+    ours = force or (folder / marker).exists()
+    if not ours and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise InputError(f"{folder} holds other files. Choose another --out, or use it anyway with --force.")
     try:
         lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
@@ -64,9 +64,15 @@ def open_run(folder: Path, names: Sequence[str], force: bool) -> Iterator[list[T
     except OSError as error:
         raise InputError(f"Cannot write in {folder}: {error.strerror}. Choose another --out.") from error
     with lock:
+        yield
+
+
+@contextmanager
+def open_run(folder: Path, names: Sequence[str], force: bool) -> Iterator[list[TrialFolder]]:
+    with holding(folder, INDEX, force):
         if force:
             _remove_trials(folder)
-        known = _read_index(folder) if is_run and not force else []
+        known = _read_index(folder) if (folder / INDEX).exists() and not force else []
         if set(known) - set(names) and set(names) - set(known):
             raise InputError(
                 f"{folder} holds {', '.join(known)}, not {', '.join(names)}. Name them all to add to the "

@@ -1,13 +1,17 @@
 import numpy as np
 
 import offrl
+from offrl.search import candidates
 from tests import tasks
 
 
-def test_demo_learns_from_poor_logs_and_leaves_a_working_onnx_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("offrl.workflows.demo.STEPS", 6000)
+def test_demo_learns_from_poor_logs_and_its_verdict_comes_true(tmp_path, monkeypatch):
+    monkeypatch.setattr(candidates, "FEWEST_UPDATES", 8000)
+    monkeypatch.setattr("offrl.workflows.auto.entrants", lambda data: candidates.entrants(data)[:2])
     result = offrl.demo(tmp_path, progress=False)
+    assert result.verdict == "better"
     assert result.return_after > result.return_before + 500
+    assert result.summary in result.report.read_text()
     observations = offrl.load(result.logs).observations["observation"][:50]
     exported = tasks.run_onnx(result.onnx, observation=observations)
     np.testing.assert_allclose(exported, offrl.load_policy(tmp_path).act(observations), atol=1e-4)

@@ -133,6 +133,11 @@ def assess(result: Result) -> str:
     return "\n\n".join(sections)
 
 
+def auto(result: Result) -> str:
+    files = [["Policy", result["policy"]], ["ONNX file", result["onnx"]], ["Report", result["report"]]]
+    return "\n\n".join([assess(result), textwrap.fill(result["choice"], 110), table(files)])
+
+
 def convert(result: Result) -> str:
     return f"Wrote {result['transitions']:,} transitions to {result['path']}"
 
@@ -146,14 +151,14 @@ def export(result: Result) -> str:
 
 
 def demo(result: Result) -> str:
-    return table(
-        [
-            ["Return of the logged controller", round(result["return_before"])],
-            ["Return of the policy learnt from its logs", round(result["return_after"])],
-            ["Logs", result["logs"]],
-            ["ONNX file", result["onnx"]],
-        ]
+    truth = (
+        "Run in the simulator, which the verdict never saw, the controller returns "
+        f"{result['return_before']:,.0f} and the policy {result['return_after']:,.0f}."
     )
+    files = table(
+        [["Logs", result["logs"]], ["ONNX file", result["onnx"]], ["Open this report", result["report"]]]
+    )
+    return "\n\n".join([textwrap.fill(result["summary"], 110), textwrap.fill(truth, 110), files])
 
 
 def _assignment(name: str, item: Any) -> str:

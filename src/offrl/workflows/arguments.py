@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import logging
 import numbers
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from offrl.data.sources import Frame
+from offrl.data import Dataset, load
+from offrl.data.schema import SchemaSource, settle
+from offrl.data.sources import Frame, are_tables, find
 from offrl.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 Logs = PathLike | Sequence[PathLike] | Mapping[str, Any] | Frame
@@ -24,3 +29,21 @@ def check_counts(least: int, **counts: object) -> None:
                 f"--{name.replace('_', '-')} cannot be {count!r}. "
                 f"Give a whole number from {least} to {LARGEST_COUNT:,}."
             )
+
+
+def read_logs(
+    data: Dataset | Logs,
+    remembered: SchemaSource | None,
+    schema: SchemaSource | None,
+    options: dict[str, Any],
+) -> Dataset:
+    """A table is read with the flags that a policy `remembered`, unless the others override them."""
+    if isinstance(data, Dataset):
+        if schema or options:
+            raise InputError("These logs are already loaded. Give the table options to `offrl.load` instead.")
+        return data
+    remembered = remembered if are_tables(find(data)) else None
+    logs = load(data, schema=settle(remembered, schema, options).to_json())
+    for warning in logs.warnings:
+        logger.warning(warning)
+    return logs

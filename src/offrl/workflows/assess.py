@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import logging
+from pathlib import Path
 from typing import Any
 
 from offrl.assessment import Assessment, PolicyFunction, fit_models, judge
 from offrl.assessment.controllers import Controller
 from offrl.assessment.episodes import Episodes
 from offrl.assessment.models import too_small
-from offrl.data import Dataset, load
+from offrl.data import Dataset
 from offrl.data.digests import episodes_seen
-from offrl.data.schema import SchemaSource, settle
+from offrl.data.schema import SchemaSource
 from offrl.data.selection import select_episodes
-from offrl.data.sources import are_tables, find
-from offrl.errors import InputError
 from offrl.policy import Policy
 from offrl.runs import load_policy
-from offrl.workflows.arguments import Logs, PathLike, check_counts
-
-logger = logging.getLogger(__name__)
+from offrl.storage import prepare_output
+from offrl.workflows.arguments import Logs, PathLike, check_counts, read_logs
 
 
 def assess(
     policy: Policy | PathLike | PolicyFunction,
     data: Dataset | Logs,
     *,
+    report: PathLike | None = None,
+    force: bool = False,
     seed: int = 0,
     fqe: bool = False,
     schema: SchemaSource | None = None,
@@ -37,14 +36,19 @@ def assess(
         policy: One of ours, or any function from a batch of observations to actions, both in the logs' units.
             For discrete actions it may give probabilities, and it is given `mask` if it has that parameter.
         data: Episodes that the policy was not trained on. Any that it was are left out, if enough remain.
+        report: Also write an HTML report here.
+        force: Overwrite that file.
         seed: Fixes every random draw.
         fqe: Add bounded fitted Q evaluation as a second opinion.
         schema: With `options`, as for `offrl.load`. They override the table flags that a policy remembers.
     """
     check_counts(0, seed=seed)
+    if report is not None:
+        prepare_output(Path(report), force)
     policy = policy if isinstance(policy, Policy) or callable(policy) else load_policy(policy)
     about = policy.about if isinstance(policy, Policy) else {}
-    logs, set_aside = _read(data, about.get("schema"), schema, options), 0
+    read = read_logs(data, about.get("schema"), schema, options)
+    logs, set_aside = read, 0
     Controller(policy, Episodes(logs)).try_out()
 
     seen = episodes_seen(about, logs)
@@ -52,21 +56,9 @@ def assess(
         fresh = select_episodes(logs, ~seen)
         if not too_small(Episodes(fresh)):
             logs, set_aside = fresh, int(seen.sum())
-    return judge(policy, fit_models(logs, seed=seed), fqe=fqe, set_aside=set_aside)
+    found = judge(policy, fit_models(logs, seed=seed), fqe=fqe, set_aside=set_aside)
+    if report is not None:
+        from offrl.reporting.verdict import write_report  # Matplotlib is slow to import.
 
-
-def _read(
-    data: Dataset | Logs,
-    remembered: SchemaSource | None,
-    schema: SchemaSource | None,
-    options: dict[str, Any],
-) -> Dataset:
-    if isinstance(data, Dataset):
-        if schema or options:
-            raise InputError("These logs are already loaded. Give the table options to `offrl.load` instead.")
-        return data
-    remembered = remembered if are_tables(find(data)) else None
-    logs = load(data, schema=settle(remembered, schema, options).to_json())
-    for warning in logs.warnings:
-        logger.warning(warning)
-    return logs
+        write_report(Path(report), found, read, about)
+    return found

@@ -13,12 +13,33 @@ from offrl.cli.output import reporting
 from offrl.cli.table_flags import TableFlags, with_table_flags
 
 
-@example("assess runs/plant last-month.csv")
+@example("auto plant.csv --schema plant.toml --out runs/plant --budget 5m")
+@with_table_flags
+def auto(
+    data: flags.Data,
+    *,
+    out: flags.RunOut,
+    budget: Annotated[str, Option(metavar="TIME", help="The most time to take, such as 90s or 1h.")] = "10m",
+    holdout: Annotated[float, Option(metavar="F", help="The share of episodes kept for the verdict.")] = 0.5,
+    seed: flags.Seed = 0,
+    force: flags.Force = False,
+    table: TableFlags,
+    as_json: flags.Json = False,
+) -> None:
+    """From logs to a policy, a verdict on it, an ONNX file and a report."""
+    with reporting(as_json, render.auto) as result:
+        found = offrl.auto(data, out=out, budget=budget, holdout=holdout, seed=seed, force=force, **table())
+        result |= found.to_json()
+
+
+@example("assess runs/plant last-month.csv --report verdict.html")
 @with_table_flags
 def assess(
     policy: flags.PolicyPath,
     data: flags.Data,
     *,
+    report: Annotated[Path | None, flags.option("--report", "FILE.html", "Also write a report.")] = None,
+    force: Annotated[bool, Option("--force", help="Overwrite the report.")] = False,
     seed: flags.Seed = 0,
     fqe: Annotated[bool, Option("--fqe", help="Add fitted Q evaluation as a second opinion.")] = False,
     table: TableFlags,
@@ -26,13 +47,14 @@ def assess(
 ) -> None:
     """Judge from logs alone whether a policy beats the controller that made them."""
     with reporting(as_json, render.assess) as result:
-        result |= offrl.assess(policy, data, seed=seed, fqe=fqe, **table()).to_json()
+        found = offrl.assess(policy, data, report=report, force=force, seed=seed, fqe=fqe, **table())
+        result |= found.to_json() | ({"report": report} if report else {})
 
 
 @example("demo --out runs/demo")
 def demo(
     out: flags.RunOut = Path("runs/demo"), force: flags.Force = False, as_json: flags.Json = False
 ) -> None:
-    """Learn from a poor controller's logs, and export the result."""
+    """Learn from a poor controller's logs, and end in a verdict and a report."""
     with reporting(as_json, render.demo) as result:
         result |= asdict(offrl.demo(out, force=force))

@@ -1,0 +1,109 @@
+"""The report of one verdict, for a reader who knows no RL. Its words are in `verdict.html`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+
+from offrl.assessment import Assessment, Evidence
+from offrl.assessment.wording import number
+from offrl.data import Dataset, summarise
+from offrl.reporting import plots
+from offrl.search.candidates import Candidate
+from offrl.storage import write_atomically
+
+MOST_PLOTS, MOST_COLUMNS, MOST_CHOICES = 8, 40, 12
+SHORTEST_TRIAL = 10
+
+
+class Selection(NamedTuple):
+    """How `auto` came to this policy."""
+
+    candidates: Sequence[Candidate]
+    chosen: str
+    words: str
+    training_episodes: int
+    held_out: str
+
+
+def write_report(
+    path: Path, found: Assessment, logs: Dataset, about: Mapping[str, Any], selection: Selection | None = None
+) -> Path:
+    """`about` is the policy's, and is empty for a function."""
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("offrl.reporting", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"number": number, "count": "{:,}".format, "percent": "{:.0%}".format}
+    evidence, read = found.evidence, summarise(logs)
+    is_cost = "cost" in (logs.schema or {})
+    page = pages.get_template("verdict.html").render(
+        found=found,
+        evidence=evidence,
+        read=read,
+        columns=read["columns"][: MOST_COLUMNS - 1] + read["columns"][MOST_COLUMNS - 1 :][-1:],
+        files=[Path(name).name for name in (logs.source or {}).get("data", ())],
+        about=about,
+        selection=selection,
+        score="cost" if is_cost else "reward",
+        sign=-1 if is_cost else 1,
+        episode="decision" if logs.ends.all() else "episode",
+        pictures=_pictures(found),
+        choices=_choices(evidence) if evidence.action_labels else None,
+        trial_episodes=trial_episodes(found),
+    )
+    write_atomically(path, page.encode())
+    return path
+
+
+def trial_episodes(found: Assessment) -> int | None:
+    """For each side. Lehr's rule: enough to show the interval's low end at 5%, four times in five."""
+    if found.verdict != "better":
+        return None
+    return max(SHORTEST_TRIAL, math.ceil(16 * found.evidence.logged_returns.var() / found.lower_bound**2))
+
+
+def _pictures(found: Assessment) -> dict[str, Any]:
+    evidence, pictures = found.evidence, dict[str, Any]()
+    if found.gain is not None and found.gain_interval:
+        pictures["interval"] = plots.interval(found.gain, *found.gain_interval, found.margin)
+    if len(evidence.episode_gains):
+        pictures["gains"] = plots.episode_gains(evidence.episode_gains)
+    if not evidence.action_labels:
+        pictures["actions"] = [
+            (name, plots.actions(evidence.logged_actions[:, i], evidence.proposed_actions[:, i]))
+            for i, name in enumerate(evidence.action_names[:MOST_PLOTS])
+        ]
+    if evidence.trajectories:
+        pictures["trajectories"] = [
+            (name, plots.trajectories(evidence.trajectories, i))
+            for i, name in enumerate(evidence.observation_names[:MOST_PLOTS])
+        ]
+    if len(evidence.distances):
+        pictures["novelty"] = plots.novelty(evidence)
+    return pictures
+
+
+def _choices(evidence: Evidence) -> list[dict[str, Any]]:
+    """For the commonest choices: how often each side makes it, and how often the policy agrees."""
+    logged, proposed = evidence.logged_actions, evidence.proposed_actions
+    shares = [
+        np.bincount(each, minlength=len(evidence.action_labels)) / len(each) for each in (logged, proposed)
+    ]
+    return [
+        {
+            "label": evidence.action_labels[i],
+            "logged": shares[0][i],
+            "proposed": shares[1][i],
+            "kept": np.mean(proposed[logged == i] == i) if shares[0][i] else None,
+        }
+        for i in np.sort(np.argsort(-np.maximum(*shares), kind="stable")[:MOST_CHOICES])
+    ]

@@ -1,0 +1,51 @@
+"""What a search has done so far, so that the same command goes on from there and never chooses twice."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from offrl.errors import InputError
+from offrl.search.candidates import Candidate
+from offrl.storage import FORMAT_VERSION, check_version, write_atomically
+
+NAME = "auto.json"
+
+
+@dataclass
+class Record:
+    asked: dict[str, Any]
+    candidates: list[Candidate] = field(default_factory=list)
+    chosen: str | None = None
+
+    @staticmethod
+    def open(folder: Path, asked: dict[str, Any]) -> Record:
+        path, asked = folder / NAME, json.loads(json.dumps(asked))
+        if not path.exists():
+            return Record(asked)
+        try:
+            saved = json.loads(path.read_bytes())
+            check_version(path, int(saved["format"]))
+            changed = [name for name in asked if saved["asked"][name] != asked[name]]
+            candidates = [
+                Candidate(**each | {"gain_interval": tuple(each["gain_interval"] or ()) or None})
+                for each in saved["candidates"]
+            ]
+            record = Record(asked, candidates, saved["chosen"])
+        except InputError:
+            raise
+        except (OSError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is damaged ({error}). Start again with --force.") from error
+        if changed:
+            raise InputError(
+                f"{folder} was started with other {' and '.join(changed)}. Choose another --out, or start "
+                "again with --force."
+            )
+        return record
+
+    def save(self, folder: Path) -> None:
+        write_atomically(
+            folder / NAME, json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=2).encode()
+        )

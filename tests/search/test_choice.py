@@ -1,0 +1,37 @@
+import pytest
+
+from offrl.errors import InputError
+from offrl.search.budget import Budget
+from offrl.search.candidates import Candidate, choose
+
+
+def tried(name, gain, reach=1.0, doubt=""):
+    return Candidate(name, "", 100, gain, (gain - reach, gain + reach), margin=2.0, doubt=doubt)
+
+
+@pytest.mark.parametrize(
+    ("others", "chosen"),
+    [
+        ([tried("bold", 60, reach=45), tried("sure", 30)], "sure"),
+        ([tried("doubted", 60, doubt="It leaves the logs."), tried("sure", 30)], "sure"),
+        ([tried("within the margin", 11.5)], "bc"),
+        ([tried("too unsure", 60, reach=55)], "bc"),
+        ([Candidate("unjudged", "")], "bc"),
+        ([], "bc"),
+    ],
+)
+def test_the_best_worst_case_wins_if_it_clearly_beats_the_clone(others, chosen):
+    assert choose([tried("bc", 10), *others]).name == chosen
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90s", 90), ("1.5 M", 90), ("2h", 7200), ("45", 45), (7.5, 7.5)]
+)
+def test_a_budget_is_read_in_its_unit(text, seconds):
+    assert Budget(text).seconds == seconds
+
+
+@pytest.mark.parametrize("text", ["", "0m", "-5", "1h30m", "ten", "5 days", "1,5m", float("inf")])
+def test_any_other_budget_is_refused(text):
+    with pytest.raises(InputError, match="--budget"):
+        Budget(text)
