@@ -14,4 +14,5 @@ def pytest_configure(config):
     config.add_cleanup(folder.cleanup)
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+    os.environ |= {"PJRT_NPROC": "1", "OPENBLAS_NUM_THREADS": "1"}  # Each worker has a core of its own.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Several processes may share a GPU.

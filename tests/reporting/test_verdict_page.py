@@ -11,7 +11,6 @@ import offrl
 from offrl.errors import InputError
 from tests.assessment.plants import plant_logs, regulate, run_plant
 
-pytestmark = pytest.mark.xdist_group("browser")
 SCRIPT = "<script>document.title='ran'</script>"
 IMAGE = '"><img onerror> &amp; {{ 1 + 1 }}'
 

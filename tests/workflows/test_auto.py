@@ -12,7 +12,6 @@ from tests import tasks
 from tests.assessment.plants import plant_logs, true_gain
 from tests.cli.commands import as_json
 
-pytestmark = pytest.mark.xdist_group("auto")
 LOGS = plant_logs(episodes=120)
 
 
