@@ -4,6 +4,7 @@ import json
 
 import jax
 import numpy as np
+import pytest
 
 import offrl
 from offrl.algorithms.registry import find
@@ -22,6 +23,11 @@ SMALL = {
     "lr": 3e-3,
     "target_period": 15,
 }
+
+
+def slow_but(quick, cases):
+    """Where each case compiles programs of its own, a few stand for the rest in the usual run."""
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
 
 
 def small(name, **changes):

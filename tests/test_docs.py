@@ -10,9 +10,11 @@ from typer.testing import CliRunner
 
 from offrl.algorithms.registry import AGENTS
 from offrl.cli.commands import app
+from tests.tasks import slow_but
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUICK_PAGES = [page for page in PAGES if page.stem not in ("online", "discrete", "training")]
 
 
 def examples(page):
@@ -20,7 +22,7 @@ def examples(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", slow_but(QUICK_PAGES, filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("offrl.algorithms.registry.AGENTS", dict(AGENTS))
@@ -36,7 +38,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 def test_the_embedding_example_draws_its_picture(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.argv", ["embedding.py", "--steps", "10", "--out", str(tmp_path / "plot.png")])
-    runpy.run_path(ROOT / "examples" / "embedding.py", run_name="__main__")
+    runpy.run_path(str(ROOT / "examples" / "embedding.py"), run_name="__main__")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -80,6 +80,7 @@ def test_split_run_equals_whole_run(name, stops, tmp_path):
 @pytest.mark.parametrize(
     "name", [name for name in AGENTS if small(name, actor_delay=10).period(online=False) == 10]
 )
+@pytest.mark.slow
 def test_split_run_equals_whole_run_inside_a_long_period(name, tmp_path):
     agent = small(name, schedule_steps=20, actor_delay=10)
     whole = train(agent, tmp_path / "whole", steps=20)

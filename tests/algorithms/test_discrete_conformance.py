@@ -78,7 +78,14 @@ def test_rewards_in_other_units_give_the_same_policy(name, tmp_path):
     assert_close(trained_values(larger, UNSEEN), trained_values(plain, UNSEEN))
 
 
-@pytest.mark.parametrize(("name", "env"), [("dqn", Masked), ("qrdqn", Choosing), ("rainbow", Watched)])
+@pytest.mark.parametrize(
+    ("name", "env"),
+    [
+        ("dqn", Masked),
+        pytest.param("qrdqn", Choosing, marks=pytest.mark.slow),
+        pytest.param("rainbow", Watched, marks=pytest.mark.slow),
+    ],
+)
 def test_acting_teaches_the_best_choice_and_a_split_run_equals_a_whole_one(name, env, tmp_path):
     online_settings = {"warmup_steps": 100, "epsilon_steps": 500, "replay_capacity": 300, "schedule_steps": 1}
     agent = small(name, gamma=0, aux=offrl.MICo(), **online_settings)

@@ -116,7 +116,7 @@ def test_the_learnt_distance_approaches_the_fixed_point():
     assert_close(mico.distances(phi, phi), exact, 0.02)
 
 
-@pytest.mark.parametrize("name", ["dqn", "qrdqn", "rainbow", "cql", "sac"])
+@pytest.mark.parametrize("name", tasks.slow_but(["dqn"], ["dqn", "qrdqn", "rainbow", "cql", "sac"]))
 def test_a_weight_of_zero_gives_the_base_agent_and_another_does_not(name, tmp_path):
     data = tasks.logs() if name == "sac" else tasks.choices()
     base, weightless, weighted = (

@@ -127,6 +127,7 @@ def test_two_penicillin_batches_are_too_few():
     assert "too few episodes" in found.summary
 
 
+@pytest.mark.slow
 def test_random_and_flipped_policies_are_worse_than_the_pendulum_expert():
     whole = offrl.load(public_path("data/d3rlpy/pendulum_v1.1.0.h5"))
     models = offrl.assessment.fit_models(select_episodes(whole, np.arange(whole.episodes) >= 450))

@@ -78,6 +78,7 @@ def walk(push, episodes, noise):
     return pd.DataFrame(rows, columns=["episode", "position", "push", "pay", "failed"])
 
 
+@pytest.mark.slow
 def test_avoiding_failure_earns_the_steps_that_the_logs_lost():
     table = walk(regulate(0), 100, noise=0.5)
     flags = {"obs": "position", "action": "push", "reward": "pay", "episode": "episode", "terminal": "failed"}

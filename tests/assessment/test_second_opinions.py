@@ -47,6 +47,7 @@ def test_weights_that_are_all_zero_give_no_estimate(coin):
     assert (opinion.mean_return, opinion.effective_sample_size) == (None, 0)
 
 
+@pytest.mark.slow
 def test_an_untrained_estimate_does_not_flatter_costs():
     arrays = run_plant(regulate(0), 50, seed=0, noise=1) | {"rewards": np.full(1000, -1.0)}
     del arrays["next_observations"]

@@ -109,6 +109,7 @@ def test_killed_online_run_resumes_with_its_buffer_to_the_same_bits():
     assert resumed.buffer["rows"].tobytes() == unbroken.buffer["rows"].tobytes()
 
 
+@pytest.mark.slow
 def test_finetune_takes_several_moved_files_and_reports_against_the_start():
     as_json(f"collect {TRACKING} --steps 500 --out first")
     as_json(f"train td3bc first logs.npz {SMALL} --steps 5 --out run")

@@ -28,10 +28,24 @@ def short_episodes(monkeypatch):
         monkeypatch.setitem(PRESETS, name, lambda game, make=make: TimeLimit(make(game), 5))
 
 
-@pytest.mark.parametrize("preset", GAMES)
-def test_mico_trains_resumes_and_exports(preset, tmp_path):
+def skip_without_a_renderer(preset):
     if preset == "dmc-pixels" and not ctypes.util.find_library("OSMesa"):
         pytest.skip("dm-control needs libosmesa6 to draw without a screen")
+
+
+@pytest.mark.parametrize("preset", GAMES)
+def test_each_preset_steps_its_real_environment(preset, tmp_path):
+    skip_without_a_renderer(preset)
+    _, game, shape = GAMES[preset]
+    logs = offrl.collect(game, env_preset=preset, steps=5, out=tmp_path / "logs")
+    (frames,) = logs.observations.values()
+    assert frames.shape == (5, *shape)
+    assert (frames[0] != frames[-1]).any()
+
+
+@pytest.mark.parametrize("preset", tasks.slow_but(["minatar"], GAMES))
+def test_mico_trains_resumes_and_exports(preset, tmp_path):
+    skip_without_a_renderer(preset)
     name, game, shape = GAMES[preset]
 
     def train(out, steps):

@@ -14,7 +14,8 @@ from tests.reference import assert_close
 from tests.tasks import bits, logs, saved, small
 
 every_online_agent = pytest.mark.parametrize(
-    "name", [n for n in AGENTS if issubclass(AGENTS[n], ActorCritic)]
+    "name",
+    tasks.slow_but(("td3bc", "sac", "proto"), [n for n in AGENTS if issubclass(AGENTS[n], ActorCritic)]),
 )
 
 # One size of buffer, so that each agent compiles once.
@@ -54,6 +55,7 @@ def test_split_fine_tuning_equals_whole_however_often_it_is_evaluated(name, tmp_
 
 
 @pytest.mark.parametrize("name", ["td3", "sac", "proto", "proto-td3", "awac"])
+@pytest.mark.slow
 def test_acting_teaches_the_action_that_pays_best(name, tmp_path):
     # Rewards are not scaled without logs, and these advantages are far below AWAC's usual temperature.
     own = {"temperature": 0.1} if name == "awac" else {}
@@ -77,11 +79,13 @@ def test_vector_runs_make_exactly_their_steps_and_split_like_whole_ones(mode, tm
 
 
 @pytest.mark.parametrize(("ratio", "updates"), [(0.1, 2), (0.25, 5), (1, 20), (2.5, 50)])
+@pytest.mark.slow
 def test_any_ratio_of_updates_to_steps(ratio, updates, tmp_path):
     state = saved(online("td3", tmp_path, settings={"updates_per_step": ratio})).state
     assert (state["critics/learner/count"], state["actor/count"]) == (updates, updates // 2)
 
 
+@pytest.mark.slow
 def test_proto_steps_its_actor_once_for_each_step_whatever_the_ratio(tmp_path):
     state = saved(online("proto", tmp_path, settings={"updates_per_step": 3})).state
     assert (state["critics/learner/count"], state["actor/count"]) == (60, 20)

@@ -45,6 +45,7 @@ def test_it_finds_a_gain_that_is_real_and_exports_the_policy_that_it_judged(foun
     assert "✓" in found.report.read_text()
 
 
+@pytest.mark.slow
 def test_a_search_that_was_stopped_goes_on_to_the_same_policy(found, copy):
     record = json.loads((copy / "auto.json").read_text())
     (copy / "auto.json").write_text(
@@ -71,6 +72,7 @@ def test_a_damaged_record_is_named(copy):
         offrl.auto(LOGS, out=copy)
 
 
+@pytest.mark.slow
 def test_without_time_the_clone_is_handed_back(copy, caplog):
     (copy / "notes.txt").write_text("mine")
     hurried = offrl.auto(LOGS, out=copy, budget=0.1, force=True, progress=False)

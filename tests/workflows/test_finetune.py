@@ -90,6 +90,7 @@ def test_parts_that_do_not_fit_are_named(caplog):
     assert "critics afresh: critic_norm was none, and is now before-relu" in caplog.text
 
 
+@pytest.mark.slow
 def test_rlpd_trains_its_ensemble_many_times_for_each_step():
     offline("td3bc")
     changes = {"warmup_steps": 14, "critics": 3}

@@ -17,6 +17,7 @@ from tests.public import public_path
         "stable-baselines/expert_pendulum.npz",
     ],
 )
+@pytest.mark.slow
 def test_it_trains_an_agent_and_converts(tmp_path, name):
     dataset = offrl.load(public_path(f"data/{name}"))
     run = offrl.train(offrl.BC(hidden=(8,)), dataset, steps=3, out=tmp_path / "run", progress=False)
