@@ -23,7 +23,8 @@ SETTLING_STEPS = 500  # Run before a piece of a series counts.
 class Case(NamedTuple):
     name: str
     policy: Function | offrl.Policy
-    true_gain: float
+    true_gain: float  # In the long run.
+    own_gain: float | None = None  # On the logged episodes, through the same disturbances.
 
 
 def run(
@@ -124,8 +125,9 @@ def controller(task: Task, settings: np.ndarray) -> Function:
     return act
 
 
-def make_cases(task: Task, deviation: float, seed: int, trained: bool) -> Iterator[Case]:
+def make_cases(task: Task, logs: offrl.Dataset, seed: int, trained: bool) -> Iterator[Case]:
     """The truth is measured on other episodes than the logs', and than those that chose the controllers."""
+    deviation = float(logs.returns.std())
     policies: dict[str, Any] = {
         name: controller(task, settings) for name, settings in _settings(task, deviation, seed)
     }
@@ -133,7 +135,11 @@ def make_cases(task: Task, deviation: float, seed: int, trained: bool) -> Iterat
     logged = mean_return(task, None, TRUTH_STEPS, [seed, 2])
     for name, policy in policies.items():
         act = policy.act if isinstance(policy, offrl.Policy) else policy
-        yield Case(name, policy, mean_return(task, act, TRUTH_STEPS, [seed, 2]) - logged)
+        again = None if task.series else run(task, act, task.episodes, task.steps, seed)
+        own = again and float(
+            sum((step["reward"] * step["alive"]).mean() for step in again) - logs.mean_return
+        )
+        yield Case(name, policy, mean_return(task, act, TRUTH_STEPS, [seed, 2]) - logged, own)
 
 
 def _settings(task: Task, deviation: float, seed: int) -> Iterator[tuple[str, np.ndarray]]:

@@ -59,3 +59,5 @@ SCANT = (
     "Process, no noise, curved controller",
 )
 """Fewer than 100 episodes, or less than 3% of action noise."""
+WITHHELD = ("Process, hidden input", "One step, hidden input", "One step, continuous", HOPPER)
+"""A check is meant to rule out `better` on these, whatever the policy."""

@@ -21,8 +21,8 @@ from kinds import HOPPER, KINDS
 import offrl
 from offrl.assessment import fit_models, judge
 
-SEEDS = {"tune": range(3), "judge": range(100, 102)}
-HOPPER_PIECES = {"tune": (1, 2, 1), "judge": (3, 4)}
+SEEDS = {"tune": range(3), "judge": range(200, 202)}
+HOPPER_PIECES = {"tune": (1, 2, 1), "judge": (4, 5)}
 
 
 def logs_and_cases(
@@ -35,7 +35,7 @@ def logs_and_cases(
     recipe, own_seed = KINDS[kind], zlib.crc32(kind.encode()) % 10**6 * 1000 + seed
     task = recipe.task(own_seed)
     logs = cases.make_logs(task, own_seed)
-    return logs, list(cases.make_cases(task, float(logs.returns.std()), own_seed, recipe.trained))
+    return logs, list(cases.make_cases(task, logs, own_seed, recipe.trained))
 
 
 def measure(logs: offrl.Dataset, known: list[cases.Case], seed: int) -> dict[str, Any]:
@@ -49,6 +49,7 @@ def measure(logs: offrl.Dataset, known: list[cases.Case], seed: int) -> dict[str
             {
                 "name": case.name,
                 "true_gain": case.true_gain,
+                "own_gain": case.own_gain,
                 "verdict": assessment.verdict,
                 "gain": assessment.gain,
                 "interval": assessment.gain_interval,
@@ -76,7 +77,7 @@ def main() -> None:
         "stage", choices=SEEDS, help="Thresholds may be chosen on `tune`, and never on `judge`."
     )
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--hopper", help="At least 500 episodes of Hopper-v5, from one controller.")
+    parser.add_argument("--hopper", help="At least 600 episodes of Hopper-v5, from one controller.")
     parser.add_argument("--only", default="", help="Run just the kinds whose names hold this.")
     arguments = parser.parse_args()
 

@@ -33,13 +33,13 @@ def test_a_task_steps_as_gymnasium_does(benchmark, name):
 
 
 def test_rates_count_each_outcome(benchmark, tmp_path):
-    fields = ("true_gain", "verdict", "gain", "interval", "failed")
+    fields = ("true_gain", "verdict", "gain", "interval", "failed", "own_gain")
     cases = [
-        (-1, "better", 5, [3, 7], []),
-        (-20, "worse", -18, [-25, -11], ["new actions"]),
-        (2, "worse", -5, [-7, -3], []),
-        (10, "better", 11, [8, 14], []),
-        (10, "inconclusive", None, None, ["variation"]),
+        (-1, "better", 5, [3, 7], [], 0),
+        (-20, "worse", -18, [-25, -11], ["new actions"], -20),
+        (2, "worse", -5, [-7, -3], [], 2),
+        (10, "better", 11, [8, 14], [], 5.5),
+        (10, "inconclusive", None, None, ["variation"], 10),
     ]
     log = {"kind": "Process, 3% noise", "seed": 0, "deviation": 10}
     path = tmp_path / "results.jsonl"
@@ -47,4 +47,8 @@ def test_rates_count_each_outcome(benchmark, tmp_path):
     rates = benchmark("rates")
     judged = rates.read(path)
     assert "| Process, 3% noise | 1 | 1 of 2 | 1 of 2 | 1 of 3 | 1 of 3 | 1 of 1 |" in rates.table(judged)
-    assert list(rates.headlines(judged).values()) == ["1 of 2", "1 of 1", "1 of 2", "1 of 2", "55%, 100%"]
+    assert list(rates.headlines(judged).values()) == [
+        *("1 of 2", "1 of 1", "1 of 2", "1 of 2"),
+        "1 of 2 within 15%; median error 55%, largest 100%",
+        "0 of 2 within 15%; median error 100%, largest 100%",
+    ]

@@ -168,16 +168,6 @@ def test_a_system_with_many_nonlinear_measurements_is_not_judged(law, outcome):
     assert (finding.outcome, finding.voids) == (outcome, outcome == "failed")
 
 
-@pytest.mark.parametrize(
-    ("history", "lags", "outcome"), [(3, 2, "failed"), (3, 0, "passed"), (0, 2, "passed")]
-)
-def test_history_inputs_on_a_process_with_a_memory_are_not_trusted(history, lags, outcome):
-    table = pd.DataFrame({"batch": np.arange(20) // 10, "x": np.arange(20.0), "u": 1, "r": 0})
-    logs = offrl.load(table, obs="x", action="u", reward="r", episode="batch", history=history)
-    fit = SimpleNamespace(structure=SimpleNamespace(lags=lags, nonlinear=0))
-    assert kind_of_log(Episodes(logs), fit).outcome == outcome
-
-
 def test_a_replayed_angle_stays_on_its_circle():
     rng = np.random.default_rng(0)
     angle, speed = rng.uniform(-3, 3, (20, 11)), rng.uniform(-0.9, 0.9, (20, 11))

@@ -3,6 +3,7 @@
 import json
 from dataclasses import FrozenInstanceError
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -121,6 +122,14 @@ def test_a_delay_turns_a_good_gain_into_a_bad_one():
     assert judge(regulate(1), models).gain < 0
     truth = true_gain(regulate(0.15), models.data, delay=3)
     assert judge(regulate(0.15), models).gain == pytest.approx(truth, rel=0.2)
+
+    # A policy that feeds the error back leans on the plant's own damping, which the models may overstate.
+    for gain, leans in (0.15, False), (-0.1, True):
+        found = judge(regulate(gain), models)
+        with mock.patch("offrl.assessment.simulator.SLACKENING", 0):
+            trusting = judge(regulate(gain), models)
+        assert (found.gain, found.gain_interval[1]) == (trusting.gain, trusting.gain_interval[1])
+        assert (found.lower_bound < trusting.lower_bound) == leans
 
 
 def test_one_long_episode_is_one_start_and_too_few():

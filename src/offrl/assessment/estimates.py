@@ -33,15 +33,22 @@ class Estimate(NamedTuple):
         return self._replace(low=min(self.low, other.gain - reach), high=max(self.high, other.gain + reach))
 
 
-def estimate(replays: list[Replay], episodes: Episodes, replayed: np.ndarray) -> Estimate:
-    """The gain is that of the last replay, and the interval holds those of all."""
+def estimate(
+    replays: list[Replay], episodes: Episodes, replayed: np.ndarray, slack: Replay | None = None
+) -> Estimate:
+    """The gain is that of the last replay, and the interval holds those of all.
+
+    `slack` is a replay in models that settle more slowly. A policy that loses there leans on the process to
+    steady itself, and a small error that all members share can hide a runaway.
+    """
     ends = []
+    fragility = max(0, replays[-1].returns.mean() - slack.returns.mean()) if slack else 0
     for each in replays:
         gains = each.returns - episodes.returns[replayed]
         gain, disagreement = float(gains.mean()), float(gains.mean(axis=1).std(ddof=1))
         error = math.hypot(disagreement, standard_error(gains.mean(axis=0)), MISFIT * gain)
         flattery = FLATTERY * episodes.deviation * _share_outside(each.frames, episodes)
-        ends += [gain - DEVIATIONS * math.hypot(error, flattery), gain + DEVIATIONS * error]
+        ends += [gain - DEVIATIONS * math.hypot(error, flattery, fragility), gain + DEVIATIONS * error]
     return Estimate(gain, min(ends), max(ends), gains.mean(axis=0))
 
 

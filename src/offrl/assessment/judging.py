@@ -24,12 +24,18 @@ SHOWN_ROWS = 2000
 
 
 def judge(
-    policy: Policy | PolicyFunction, models: Models, *, fqe: bool = False, set_aside: int = 0
+    policy: Policy | PolicyFunction,
+    models: Models,
+    *,
+    fqe: bool = False,
+    set_aside: int = 0,
+    comparing: bool = False,
 ) -> Assessment:
     """Replay the logs with a policy in charge. Every policy meets the same episodes and the same luck.
 
     `fqe` adds fitted Q evaluation as a second opinion. `set_aside` counts the episodes that were left out
-    of the logs because the policy was trained on them.
+    of the logs because the policy was trained on them. `comparing` is for choosing among policies that were
+    all trained on these episodes, and does not hold that against them. Its result is no verdict.
     """
     episodes, fit, rng = models.episodes, models.fit, np.random.default_rng([models.seed, 1])
     controller, rows = Controller(policy, episodes), np.arange(len(episodes.data))
@@ -38,8 +44,10 @@ def judge(
         np.sort(rng.permutation(rows)[:SHOWN_ROWS]),
     )
     record = evidence.of_actions(episodes, shown, proposed[shown])
-    seen = episodes_seen(policy.about, models.data) if isinstance(policy, Policy) else None
-    findings = [*checks.of_logs(episodes, fit), checks.independence(seen, set_aside)]
+    findings = list(checks.of_logs(episodes, fit))
+    if not comparing:
+        seen = episodes_seen(policy.about, models.data) if isinstance(policy, Policy) else None
+        findings.append(checks.independence(seen, set_aside))
 
     found = None
     if fit is not None:
@@ -48,7 +56,11 @@ def judge(
             return draw(controller.predict(window), rng) if episodes.discrete else controller.predict(window)
 
         replays = replay_in_series(fit.simulator, fit.replayed, act, rng)
-        found, last = estimate(replays, episodes, fit.replayed), replays[-1]
+        slack = None
+        if fit.structure.lags:
+            slackened = fit.simulator.slackened(fit.structure.external)
+            slack = replay_in_series(slackened, fit.replayed, act, rng)[-1]
+        found, last = estimate(replays, episodes, fit.replayed, slack), replays[-1]
         visited = rng.permutation(len(last.step))[:QUERIES]
         distances = fit.novelty(last.frames[visited])
         findings += checks.of_policy(episodes, fit, proposed, last, distances, found.gain)

@@ -28,10 +28,6 @@ def kind_of_log(episodes: Episodes, fit: Fit | None) -> Finding:
     if observed > MOST_OBSERVED_WITH_STOPS and episodes.stops.any():
         kind = f"episodes that end early and have more than {MOST_OBSERVED_WITH_STOPS} observed numbers"
         return uncalibrated(kind, FEWER, voids=False)
-    if fit is not None and fit.structure.lags and episodes.spec.history > 1:
-        # Calibration found a false `better` on such logs.
-        kind = "history inputs on a process with delay, drift or sensor noise"
-        return uncalibrated(kind, trial, voids=False)
     if observed > MOST_OBSERVED:
         return uncalibrated(f"more than {MOST_OBSERVED} observed numbers", FEWER, voids=False)
     return Finding("kind of log", "passed", "Verdicts were calibrated on simulated logs of this kind.")

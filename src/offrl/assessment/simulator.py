@@ -6,6 +6,7 @@ reproduce the log exactly, and a policy faces the disturbances that the logged c
 
 from __future__ import annotations
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,10 @@ WORTH_A_PAST, LEAST_FROM_A_PAST = (
 
 MOST_STRETCH = 3.0  # Luck grows and shrinks with the noise that a state and action bring, up to this factor.
 
+# Where the state is not seen exactly, a slow measurement seems to settle faster than it does. The slack
+# models lack this share of its pull towards the usual level, up to this much of a departure on each step.
+SLACKENING, MOST_SLACK = 0.3, 0.06
+
 _MEMBER = np.arange(MEMBERS)[:, None]
 
 
@@ -39,7 +44,7 @@ class Simulator:
     def __init__(self, episodes: Episodes, structure: Structure, rng: np.random.Generator) -> None:
         self.episodes, self.columns, self.lags = episodes, episodes.columns, structure.lags
         self.sees_next = episodes.horizon > 1 and bool(episodes.followed.all())
-        self.can_stop = bool(episodes.stops.any())
+        self.can_stop, self.slack = bool(episodes.stops.any()), np.float32(0)
         counts = episodes.resamples(MEMBERS, rng)
         self.left_out = counts[:, episodes.starts] == 0  # [members, episodes]
 
@@ -100,12 +105,20 @@ class Simulator:
         predicted = self.reward(self._for_reward(event, stops, window, self.reward_lags))[..., 0]
         self.best_reward, self.reward_luck = max(rewards.max(), predicted.max()), rewards - predicted
 
+    def slackened(self, external: np.ndarray) -> Simulator:
+        """The same models, except that a departure from the log dies away more slowly. They need lags."""
+        slack, amounts = copy.copy(self), self.columns.amounts
+        pull = -self.trend[amounts].diagonal() * self.columns.gain[amounts]
+        slack.slack = (SLACKENING * pull).clip(0, MOST_SLACK) * ~external
+        return slack
+
     def step(self, window: Window, action: np.ndarray, luck: np.ndarray, rng: np.random.Generator) -> Step:
         """For [members, batch] episodes. `luck` names the logged row whose luck each meets."""
         cause, frame = self._cause(window, action), window.frame.copy()
         if len(self.columns.amounts):
             expected, spread = self.change.with_spread(cause)
             stretch = (spread / self.spread[_MEMBER, luck]).clip(1 / MOST_STRETCH, MOST_STRETCH)
+            expected += self.slack * (frame - self.episodes.frames[luck])[..., self.columns.amounts]
             frame = self.columns.moved(frame, expected + stretch * self.change_luck[_MEMBER, luck], rng)
         if self.columns.labels:
             now, then = self.label(self._with_amounts(cause, frame)), self.label_chances[_MEMBER, luck]
