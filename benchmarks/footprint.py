@@ -12,7 +12,7 @@ from subprocess import PIPE, STDOUT
 
 import h5py
 import numpy as np
-from speed import made_up_logs
+from peers import made_up_logs
 
 OFFRL = [sys.executable, "-m", "offrl"]
 

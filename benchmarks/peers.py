@@ -1,59 +1,59 @@
-"""Times d3rlpy and Stable-Baselines3 for `speed.py`, in an environment of their own.
+"""The libraries that offrl is timed against, and the logs that both sides are given."""
 
-Reads "AGENT STEPS" from each line of standard input, and answers with steps per second.
-"""
-
-import logging
+import subprocess
 import sys
-import time
-from collections.abc import Callable
-from functools import cache, partial
+import venv
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
-import d3rlpy
 import numpy as np
-import stable_baselines3
-import structlog
 
-OFFLINE = {
-    "bc": d3rlpy.algos.BCConfig,
-    "td3bc": d3rlpy.algos.TD3PlusBCConfig,
-    "awac": d3rlpy.algos.AWACConfig,
-    "iql": d3rlpy.algos.IQLConfig,
-    "rebrac": d3rlpy.algos.ReBRACConfig,
-}
-ONLINE = {
-    "sac": (stable_baselines3.SAC, "Pendulum-v1", 256),
-    "td3": (stable_baselines3.TD3, "Pendulum-v1", 256),
-    "dqn": (partial(stable_baselines3.DQN, exploration_initial_eps=0.05), "CartPole-v1", 128),
-}
+import offrl
+
+HERE = Path(__file__).parent
+PEER_PACKAGES = ["d3rlpy==2.8.1", "stable-baselines3>=2.9,<3", "gymnasium[mujoco]"]
 
 
-@cache
-def warmed_up(name: str) -> Callable[[int], object]:
-    """A function that trains for some more steps. Set-up and the first steps are already behind it."""
-    if name in ONLINE:
-        algorithm, env, batch_size = ONLINE[name]
-        sizes = {"batch_size": batch_size, "policy_kwargs": {"net_arch": [256, 256]}}
-        model = algorithm("MlpPolicy", env, learning_rate=3e-4, device="cpu", **sizes)
-        model.learn(model.learning_starts + 20)
-        return lambda steps: model.learn(steps, reset_num_timesteps=False)
-    logs = d3rlpy.dataset.MDPDataset(**np.load(sys.argv[1]))
-    scaler = d3rlpy.preprocessing.StandardObservationScaler()
-    agent = OFFLINE[name](batch_size=256, observation_scaler=scaler).create()
-    silent = d3rlpy.logging.NoopAdapterFactory()
-
-    def fit(steps: int) -> object:
-        return agent.fit(logs, steps, steps, show_progress=False, logger_adapter=silent)
-
-    fit(20)
-    return fit
+def made_up_logs(rows: int) -> dict[str, np.ndarray]:
+    """Of HalfCheetah's shape."""
+    rng = np.random.default_rng(0)
+    observations = rng.standard_normal((rows, 17), np.float32)
+    return {
+        "observations": observations,
+        "actions": np.tanh(observations[:, :6] + rng.standard_normal((rows, 6), np.float32)),
+        "rewards": observations[:, 8] + 4,
+        "terminals": np.zeros(rows, bool),
+        "timeouts": np.arange(rows) % 1000 == 999,
+    }
 
 
-if __name__ == "__main__":
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
-    for line in sys.stdin:
-        name, steps = line.split()
-        train = warmed_up(name)
-        started = time.perf_counter()
-        train(int(steps))
-        print(int(steps) / (time.perf_counter() - started), flush=True)
+def install_peers() -> Path:
+    home = HERE / ".peers"
+    python = home / "bin" / "python"
+    if not python.exists():
+        venv.create(home, with_pip=True, symlinks=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True, stdout=sys.stderr)
+    return python
+
+
+def for_peers(data: offrl.Dataset, scratch: Path) -> Path:
+    arrays = {
+        "observations": data.observations["observation"],
+        "actions": data.actions,
+        "rewards": data.rewards,
+    }
+    np.savez(scratch / "logs.npz", **arrays, terminals=data.terminals, timeouts=data.ends & ~data.terminals)
+    return scratch / "logs.npz"
+
+
+@contextmanager
+def peer_timer(python: Path, data: offrl.Dataset, scratch: Path) -> Iterator[Callable[[str, int], float]]:
+    command = [python, HERE / "peer_speed.py", for_peers(data, scratch)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
+
+        def measure(name: str, steps: int) -> float:
+            print(name, steps, file=peer.stdin, flush=True)
+            return float(peer.stdout.readline())
+
+        yield measure

@@ -7,21 +7,15 @@ change in the machine's load falls on both. The peers get an environment of thei
 import argparse
 import logging
 import statistics
-import subprocess
-import sys
 import tempfile
-import venv
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import jax
 import numpy as np
+from peers import install_peers, made_up_logs, peer_timer
 
 import offrl
 
-HERE = Path(__file__).parent
-PEER_PACKAGES = ["d3rlpy==2.8.1", "stable-baselines3>=2.9,<3"]
 ONLINE = {"sac": "Pendulum-v1", "td3": "Pendulum-v1", "dqn": "CartPole-v1"}
 PEER_OF = {"sql": "iql", "eql": "iql"}  # d3rlpy has neither. They do IQL's work, and LayerNorm in V.
 SAME_SETTINGS = {
@@ -32,49 +26,6 @@ SAME_SETTINGS = {
     | {"epsilon_start": 0.05, "epsilon_final": 0.05},
 }
 STEPS_PER_UPDATE = {"dqn": 4}
-
-
-def made_up_logs(rows: int) -> dict[str, np.ndarray]:
-    """Of HalfCheetah's shape."""
-    rng = np.random.default_rng(0)
-    observations = rng.standard_normal((rows, 17), np.float32)
-    return {
-        "observations": observations,
-        "actions": np.tanh(observations[:, :6] + rng.standard_normal((rows, 6), np.float32)),
-        "rewards": observations[:, 8] + 4,
-        "terminals": np.zeros(rows, bool),
-        "timeouts": np.arange(rows) % 1000 == 999,
-    }
-
-
-def install_peers() -> Path:
-    home = HERE / ".peers"
-    python = home / "bin" / "python"
-    if not python.exists():
-        venv.create(home, with_pip=True, symlinks=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *PEER_PACKAGES], check=True, stdout=sys.stderr)
-    return python
-
-
-@contextmanager
-def peer_timer(python: Path, data: offrl.Dataset, scratch: Path) -> Iterator[Callable[[str, int], float]]:
-    logs = scratch / "logs.npz"
-    ends = {"terminals": data.terminals, "timeouts": data.ends & ~data.terminals}
-    np.savez(
-        logs,
-        observations=data.observations["observation"],
-        actions=data.actions,
-        rewards=data.rewards,
-        **ends,
-    )
-    command = [python, HERE / "peers.py", logs]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
-
-        def measure(name: str, steps: int) -> float:
-            print(PEER_OF.get(name, name), steps * STEPS_PER_UPDATE.get(name, 1), file=peer.stdin, flush=True)
-            return float(peer.stdout.readline())
-
-        yield measure
 
 
 def our_speed(name: str, steps: int, data: offrl.Dataset, scratch: Path) -> float:
@@ -115,15 +66,16 @@ def main() -> None:
         print("| Agent | offrl | Peer | Ratio | Range of the ratio |\n|---|---|---|---|---|")
         with peer_timer(args.peer_python or install_peers(), data, scratch) as peer_speed:
             for name in args.agents.split(","):
+                theirs = PEER_OF.get(name, name), args.steps // 4 * STEPS_PER_UPDATE.get(name, 1)
                 rounds = [
-                    (our_speed(name, args.steps, data, scratch), peer_speed(name, args.steps // 4))
+                    (our_speed(name, args.steps, data, scratch), peer_speed(*theirs))
                     for _ in range(args.rounds)
                 ]
-                ours, theirs = np.median(rounds, axis=0)
+                ours, peers = np.median(rounds, axis=0)
                 ratios = np.divide(*np.transpose(rounds))
                 spread = f"{ratios.min():.1f} to {ratios.max():.1f}"
                 print(
-                    f"| `{name}` | {ours:,.0f} | {theirs:,.0f} | {np.median(ratios):.1f} | {spread} |",
+                    f"| `{name}` | {ours:,.0f} | {peers:,.0f} | {np.median(ratios):.1f} | {spread} |",
                     flush=True,
                 )
 

@@ -62,7 +62,7 @@ class Filling:
         recipe = Recipe("dqn", 0, self.agent.settings, None, None, None, online=True, envs=envs)
         start = Checkpoint(recipe, Preparation.fit(self.agent, spec, data), 0, {})
         self.buffer = Buffer(self.agent, start, data, room)
-        self.replay, self.priorities = self.buffer.build(start, data)
+        self.replay, self.priorities = self.buffer.build(start, data), self.buffer.priorities(start)
 
     def add(self, *streams):
         for row in zip(*streams, strict=False):

@@ -40,6 +40,7 @@ _HOMES = {
     "workflows.finetune": ["finetune"],
     "workflows.inspect": ["inspect"],
     "workflows.predict": ["predict"],
+    "workflows.report": ["report"],
     "workflows.results": ["Run", "Trial"],
     "workflows.train": ["train"],
 }
@@ -81,6 +82,7 @@ if TYPE_CHECKING:
     from offrl.workflows.finetune import finetune as finetune
     from offrl.workflows.inspect import inspect as inspect
     from offrl.workflows.predict import predict as predict
+    from offrl.workflows.report import report as report
     from offrl.workflows.results import Run as Run
     from offrl.workflows.results import Trial as Trial
     from offrl.workflows.train import train as train

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,8 +18,8 @@ from offrl.policy.policy import Policy, read_policy
 from offrl.storage import FORMAT_VERSION, check_version, make_folder, write_atomically
 
 INDEX = "run.json"
-LOCK = ".lock"
-_TRIAL_NAME = re.compile(r"[\w-]+-seed\d+")
+LOCK, TRIAL_LOCK = ".lock", ".training"
+_TRIAL_NAME = re.compile(r"[\w-][\w.=-]*-seed\d+")
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,19 @@ class TrialFolder:
     def metrics(self) -> Path:
         return self.path / "metrics.jsonl"
 
+    @property
+    def tracking(self) -> Path:
+        return self.path / "tracking"
 
-def trial_name(agent: str, seed: int) -> str:
-    return re.sub(r"[^\w-]+", "-", agent) + f"-seed{seed}"
+    def clear(self) -> None:
+        """Whatever else the user keeps in the folder stays."""
+        for file in (self.policy, self.best_policy, self.metrics, self.checkpoint, self.path / TRIAL_LOCK):
+            file.unlink(missing_ok=True)
+        shutil.rmtree(self.tracking, ignore_errors=True)
+
+
+def trial_name(task: str | None, label: str, seed: int) -> str:
+    return re.sub(r"[^\w.=-]+|^[.=]", "-", f"{task}-{label}" if task else label) + f"-seed{seed}"
 
 
 @contextmanager
@@ -75,7 +86,7 @@ def open_run(folder: Path, names: Sequence[str], force: bool) -> Iterator[list[T
         known = _read_index(folder) if (folder / INDEX).exists() and not force else []
         if set(known) - set(names) and set(names) - set(known):
             raise InputError(
-                f"{folder} holds {', '.join(known)}, not {', '.join(names)}. Name them all to add to the "
+                f"{folder} holds {_some(known)}, not {_some(names)}. Name them all to add to the "
                 "run, choose another --out, or start again with --force."
             )
         index = {"format": FORMAT_VERSION, "trials": list(dict.fromkeys([*known, *names]))}
@@ -83,14 +94,17 @@ def open_run(folder: Path, names: Sequence[str], force: bool) -> Iterator[list[T
         yield [TrialFolder(folder / name) for name in names]
 
 
-def trials_in(path: Path) -> list[TrialFolder]:
-    """The trials of a run folder that have started, or the one that `path` itself is."""
+def listed_trials(path: Path) -> list[TrialFolder]:
+    """The trials of a run folder, or the one that `path` itself is."""
     if path == TrialFolder(path.parent).policy:
         path = path.parent
     listed = [path / name for name in _read_index(path)] if (path / INDEX).exists() else [path]
-    trials = [
-        trial for trial in map(TrialFolder, listed) if trial.checkpoint.exists() or trial.policy.exists()
-    ]
+    return list(map(TrialFolder, listed))
+
+
+def trials_in(path: Path) -> list[TrialFolder]:
+    """Those that have started."""
+    trials = [trial for trial in listed_trials(path) if trial.checkpoint.exists() or trial.policy.exists()]
     if not trials:
         raise InputError(f"{path} holds no trained run. Give a folder that `offrl train` wrote.")
     return trials
@@ -117,6 +131,10 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     return read_policy(files[0])
 
 
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+
+
 def _read_index(folder: Path) -> list[str]:
     path = folder / INDEX
     try:
@@ -131,11 +149,8 @@ def _read_index(folder: Path) -> list[str]:
 
 
 def _remove_trials(folder: Path) -> None:
-    """Whatever else the user keeps in the folder stays."""
     for path in folder.iterdir():
         if _TRIAL_NAME.fullmatch(path.name) and path.is_dir():
-            trial = TrialFolder(path)
-            for file in (trial.policy, trial.best_policy, trial.metrics, trial.checkpoint):
-                file.unlink(missing_ok=True)
+            TrialFolder(path).clear()
             if not any(path.iterdir()):
                 path.rmdir()

@@ -109,7 +109,7 @@ def test_results_go_to_standard_output_and_progress_and_warnings_to_standard_err
     result = offrl(f"train bc rich.npz {SMALL} --steps 20 --env {TRACKING} --out run")
     assert [line.split()[0] for line in result.stdout.splitlines()] == ["agent", "bc"]
     assert "updates/s" in result.stderr
-    assert "Warning: bc returns" in result.stderr
+    assert "Warning: bc-seed0 returns" in result.stderr
 
 
 def test_other_commands_print_for_a_person():

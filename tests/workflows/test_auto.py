@@ -20,7 +20,7 @@ def short_search():
     """The clone and one TD3+BC, briefly."""
     with (
         mock.patch.object(candidates, "FEWEST_UPDATES", 1500),
-        mock.patch("offrl.workflows.auto.entrants", lambda data: candidates.entrants(data)[:2]),
+        mock.patch("offrl.workflows.auto_search.entrants", lambda data: candidates.entrants(data)[:2]),
     ):
         yield
 

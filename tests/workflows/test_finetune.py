@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -101,7 +102,7 @@ def test_rlpd_trains_its_ensemble_many_times_for_each_step():
 
 def test_the_report_has_the_start_the_lowest_the_last_and_the_loss():
     offline("td3bc")
-    returns = iter([[10, 4, 8, 12, 13], [0] * 9])  # For evaluation, then for acting.
+    returns = cycle([[10, 4, 8, 12, 13], [0] * 9])  # For evaluation, then for acting.
     (trial,) = finetune(env=lambda: Scripted(*next(returns)), eval_every=4, eval_episodes=1)
     assert (trial.start_return, trial.lowest_return, trial.mean_return) == (10, 4, 13)
     assert trial.return_lost == pytest.approx((3 + 4 + 1 + 0) / 4)

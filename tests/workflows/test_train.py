@@ -132,7 +132,7 @@ def test_an_environment_that_cannot_be_made_is_bad_input(tmp_path):
 
 
 def test_steps_are_required(tmp_path):
-    with pytest.raises(offrl.InputError, match="--steps cannot be None"):
+    with pytest.raises(offrl.InputError, match="Say how long to train bc, with --steps"):
         train("bc", tmp_path, steps=None)
 
 

@@ -25,6 +25,8 @@ class Agent(Record):
     """The settings that every agent has, and the methods that the trainer calls."""
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    preset_steps: ClassVar[Mapping[str, int]] = {}
+    """The updates that a preset makes on logs when `--steps` is left out."""
     suits: ClassVar[tuple[type, ...]] = (Continuous,)
     advice: ClassVar[str] = "Train for longer, and compare with bc."
     """What to change when a run ends below its logs."""
@@ -38,6 +40,9 @@ class Agent(Record):
         "standard", "standard: (s - mean) / (std + std_offset), by the logs. Without logs, always raw."
     )
     std_offset: float = setting(0.0, "Above 0, scaling depends on the observations' units.", at_least=0)
+    precision: Literal["float32", "bfloat16"] = setting(
+        "float32", "Of the hidden layers' products in an update. bfloat16 is for accelerators."
+    )
 
     def init(self, rng: np.random.Generator, spec: Spec) -> Any:
         """The state before training: a pytree of arrays."""
@@ -68,7 +73,7 @@ class Agent(Record):
 
     @classmethod
     def preset(cls, name: str, **changes: Any) -> Self:
-        """The agent with a published recipe, and any changes to it."""
+        """The agent with one of its presets, and any changes to it."""
         return cls(**{**cls.preset_settings(name), **changes})
 
     @classmethod
@@ -143,6 +148,10 @@ class OnlineAgent(Agent):
     @property
     def discount(self) -> float:
         return self.gamma
+
+    def without_logs(self, spec: Spec) -> Self:
+        """The agent as it learns online from scratch, with no statistics to scale by."""
+        return self.replace(observation_scaling="raw", reward_scaling="raw")
 
     def go_online(self, state: Any) -> Any:
         """The state with which acting starts."""

@@ -16,6 +16,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from offrl.algorithms import fast
 from offrl.algorithms.agent import ActorCritic
 from offrl.algorithms.settings import setting
 from offrl.batch import Batch, Clock, Metrics
@@ -70,7 +71,9 @@ class AWAC(ActorCritic):
     """AWAC: clones the logged actions that beat the policy's own."""
 
     advice: ClassVar = "Raise temperature, which moves the policy towards cloning, or train for longer."
+    preset_steps: ClassVar = fast.STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": fast.ACTOR_CRITIC,
         "locomotion": _PUBLISHED,
         "antmaze": {**_PUBLISHED, "critic_hidden": (256, 256), "reward_shift": -1.0, **_ONE_BUFFER},
         "d3rlpy": {**_PUBLISHED, "hidden": (256, 256), "actor_weight_decay": None, "backup_entropy": 1.0},

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from offrl.algorithms import fast
 from offrl.algorithms.agent import ActorAgent
 from offrl.algorithms.settings import setting
 from offrl.batch import Batch, Clock, Metrics
@@ -38,7 +39,9 @@ class BC(ActorAgent):
     advice: ClassVar = (
         "Train for longer, or raise actor_lr. Cloning averages mixed behaviour, which iql and sql do not."
     )
+    preset_steps: ClassVar = fast.STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": fast.CLONING,
         "locomotion": {"std_offset": 1e-3},
         "d3rlpy": {"actor_lr": 1e-3, "batch_size": 100, "observation_scaling": "raw", "logit_penalty": 0.5},
     }

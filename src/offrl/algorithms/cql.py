@@ -30,7 +30,9 @@ class CQL(WithAtoms):
     """CQL: values discrete actions from logs, and distrusts those that the logs did not try."""
 
     advice: ClassVar = "Raise alpha to stay nearer to the logs. Lower it if they are poor but varied."
+    preset_steps: ClassVar = {"fast": 10_000}
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": {"hidden": (64, 64), "lr": 3e-4, "target_period": 500},
         "atari": ATARI
         | {"alpha": 4.0, "head": "quantile", "quantiles": 200, "lr": 5e-5, "adam_epsilon": 3.125e-4},
         "d3rlpy": {

@@ -1,9 +1,11 @@
 """DQN: Mnih et al., "Human-level control through deep reinforcement learning" (Nature 518, 2015).
 
 This is Dopamine's form: squared error, and Adam. `q_learning.py` has the update around the loss.
+
+Departure: online from vectors, `n_step` is 3 unless it is set. One-step returns swing widely in a short run.
 """
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -15,6 +17,7 @@ from offrl.batch import Batch
 from offrl.losses import huber, td_target
 from offrl.nn.initialisers import Initialiser, glorot
 from offrl.policy import network as stored
+from offrl.spec import Spec
 
 
 class ScalarHead(NamedTuple):
@@ -41,6 +44,10 @@ class DQN(QLearning):
     """DQN: learns the value of each discrete action. Meant for online use."""
 
     loss: Literal["squared", "huber"] = setting("squared", "The loss on the TD error.")
+
+    def without_logs(self, spec: Spec) -> Self:
+        agent = super().without_logs(spec)
+        return agent if spec.images else agent.with_defaults(n_step=3)
 
     def make_head(self) -> ScalarHead:
         return ScalarHead(use_huber=self.loss == "huber")

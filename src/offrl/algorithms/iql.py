@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from jax import Array
 
+from offrl.algorithms import fast
 from offrl.algorithms.in_sample import ANTMAZE, LOCOMOTION, UNSCALED, InSample
 from offrl.algorithms.settings import setting
 from offrl.batch import Metrics
@@ -20,7 +21,9 @@ class IQL(InSample):
     """IQL: clones the logged actions that beat an upper expectile of their values."""
 
     advice: ClassVar = "Lower beta (try 1), which moves the policy towards cloning, or train for longer."
+    preset_steps: ClassVar = fast.STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": fast.IN_SAMPLE,
         "locomotion": LOCOMOTION,
         "antmaze": {**ANTMAZE, "expectile": 0.9, "beta": 10.0},
         "kitchen": {**UNSCALED, "beta": 0.5, "actor_dropout": 0.1},

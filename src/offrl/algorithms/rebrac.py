@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from offrl.algorithms import fast
 from offrl.algorithms.settings import setting
 from offrl.algorithms.td3_family import State, TD3Family
 from offrl.batch import Batch, Clock, Metrics
@@ -50,7 +51,9 @@ class ReBRAC(TD3Family):
         "Raise actor_penalty (try 1) if the logs are good or the run is short; lower it (try 0.01) if "
         "they are close to random. Or train for longer."
     )
+    preset_steps: ClassVar = fast.DELAYED_ACTOR_STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": fast.ACTOR_CRITIC,
         "locomotion": {**_PUBLISHED, "actor_penalty": 0.01},
     }
 

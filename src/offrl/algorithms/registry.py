@@ -89,26 +89,12 @@ def configure(
     `mico.KEY` and `AGENT.mico.KEY` change an agent's `aux`.
     """
     settings = {"aux": aux, **settings} if aux else settings
-    names = [name_of(type(agent)) for agent in agents]
     changes = [dict(agent.preset_settings(preset)) if preset else {} for agent in agents]
     mico_changes: list[dict[str, Any]] = [{} for _ in agents]
     for key in sorted(settings, key=lambda key: key.count(".")):  # The more specific wins.
-        owner, field, mico_field = _split_key(key)
-        chosen = [i for i, name in enumerate(names) if owner.lower() in ("", name.lower())]
-        if not chosen:
-            raise InputError(f"The setting {key} is for '{owner}', but this run trains {', '.join(names)}.")
-        having = [i for i in chosen if field in agents[i].declared]
-        if not having and field == "aux":
-            able = ", ".join(name for name, agent in AGENTS.items() if "aux" in agent.declared)
-            raise InputError(
-                f"{' and '.join(names[i] for i in chosen)} cannot take MICo. These agents can: {able}."
-            )
-        if not having:
-            known = {known for i in chosen for known in agents[i].declared}
-            raise InputError(
-                f"There is no setting '{field}' in {' or '.join(names[i] for i in chosen)}."
-                f"{nearest(field, sorted(known))} `offrl agents {names[chosen[0]]}` lists the settings."
-            )
+        check_key(agents, key)
+        _, field, mico_field = split_key(key)
+        having = [i for i, agent in enumerate(agents) if takes(agent, key)]
         if field != "aux" and len({agents[i].declared[field].doc for i in having}) > 1:
             logger.warning(f"{field} means different things to these agents. AGENT.{field} sets it for one.")
         for i in having:
@@ -117,7 +103,30 @@ def configure(
     return [_change_mico(agent, change) for agent, change in zip(changed, mico_changes, strict=True)]
 
 
-def _split_key(key: str) -> tuple[str, str, str | None]:
+def takes(agent: Agent, key: str) -> bool:
+    owner, field, _ = split_key(key)
+    return owner.lower() in ("", name_of(type(agent)).lower()) and field in agent.declared
+
+
+def check_key(agents: Sequence[Agent], key: str) -> None:
+    """Refuse a key that none of the agents takes."""
+    if any(takes(agent, key) for agent in agents):
+        return
+    (owner, field, _), named = split_key(key), {name_of(type(agent)): agent for agent in agents}
+    chosen = [name for name in named if owner.lower() in ("", name.lower())]
+    if not chosen:
+        raise InputError(f"The setting {key} is for '{owner}', but this run trains {', '.join(named)}.")
+    if field == "aux":
+        able = ", ".join(name for name, agent in AGENTS.items() if "aux" in agent.declared)
+        raise InputError(f"{' and '.join(chosen)} cannot take MICo. These agents can: {able}.")
+    known = {known for name in chosen for known in named[name].declared}
+    raise InputError(
+        f"There is no setting '{field}' in {' or '.join(chosen)}."
+        f"{nearest(field, sorted(known))} `offrl agents {chosen[0]}` lists the settings."
+    )
+
+
+def split_key(key: str) -> tuple[str, str, str | None]:
     """The agent that a key names, if any; its setting; and MICo's, if that setting is `aux`."""
     owner, _, field = key.replace(" ", "").rpartition(".")
     outer, _, inner = owner.rpartition(".")

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import stop_gradient
 
+from offrl.algorithms import fast
 from offrl.algorithms.in_sample import ANTMAZE, LOCOMOTION, UNSCALED, InSample
 from offrl.algorithms.settings import setting
 from offrl.batch import Metrics
@@ -32,7 +33,9 @@ class SQL(InSample):
     """Sparse Q-learning: clones only the logged actions with a positive advantage."""
 
     advice: ClassVar = "Raise alpha, which keeps more of the logged actions, or train for longer."
+    preset_steps: ClassVar = fast.STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": fast.IN_SAMPLE,
         "locomotion": LOCOMOTION,
         "antmaze": {**_ANTMAZE, "alpha": 0.1},
         "antmaze-umaze-diverse": {**_ANTMAZE, "alpha": 3.0},
@@ -61,7 +64,9 @@ class EQL(InSample):
     """Exponential Q-learning: clones the logged actions, weighted by a soft maximum of their values."""
 
     advice: ClassVar = "Raise alpha or lower sharpness, which moves towards cloning, or train for longer."
+    preset_steps: ClassVar = fast.STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": fast.IN_SAMPLE,
         "locomotion": LOCOMOTION,
         "antmaze": {**_ANTMAZE, "alpha": 0.5},
         "antmaze-umaze-diverse": {**_ANTMAZE, "alpha": 5.0},

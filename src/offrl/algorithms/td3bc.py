@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 from jax import Array
 
+from offrl.algorithms import fast
 from offrl.algorithms.settings import setting
 from offrl.algorithms.td3_family import State, TD3Family
 from offrl.batch import Batch, Clock, Metrics
@@ -35,7 +36,9 @@ class TD3BC(TD3Family):
         "Lower alpha (try 0.1) if the logs are good or the run is short; raise it (try 40) if they are "
         "close to random. Or train for longer."
     )
+    preset_steps: ClassVar = fast.DELAYED_ACTOR_STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": fast.ACTOR_CRITIC,
         "locomotion": {"std_offset": 1e-3, "reward_scaling": "raw"},
         "antmaze": {"std_offset": 1e-3, "reward_scaling": "raw", "reward_shift": -1.0},
     }

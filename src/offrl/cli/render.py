@@ -49,7 +49,12 @@ def agent(result: Result) -> str:
         lines += [f"  {_assignment(name, setting['default'])}", _indented(explanation)]
     lines += ["", "Presets (choose one with --preset NAME):"] if result["presets"] else []
     for name, changes in result["presets"].items():
-        lines += [f"  {name}", _indented(" ".join(_assignment(*change) for change in changes.items()))]
+        lines += [
+            f"  {name}",
+            _indented(" ".join(_assignment(*change) for change in changes.items())),
+        ]
+        if steps := result["preset_steps"].get(name):
+            lines.append(_indented(f"It makes {steps:,} updates, unless --steps is given."))
     return "\n".join(lines)
 
 
@@ -79,7 +84,9 @@ def inspect(result: Result) -> str:
 
 def train(result: Result) -> str:
     headings = {
-        "agent": "agent",
+        "task": "task",
+        "label": "agent",
+        "seed": "seed",
         "steps": "steps",
         "updates_per_second": "updates/s",
         "logged_return": "logs' return",
@@ -90,6 +97,12 @@ def train(result: Result) -> str:
         "policy": "policy",
     }
     return records(result["trials"], headings)
+
+
+def report(result: Result) -> str:
+    files = table([[name, result[name]] for name in ("report", "markdown", "csv")])
+    scores = [table(result["table"])] if result["agents"] else []
+    return "\n\n".join([*scores, *map(value, result["cautions"]), files])
 
 
 def evaluate(result: Result) -> str:

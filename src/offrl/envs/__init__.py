@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 EnvSource: TypeAlias = "str | Callable[[], gym.Env | gym.vector.VectorEnv]"
 """A Gymnasium id, or a function that makes an environment."""
 
+UNNAMED = "a function"
+
 Closable = TypeVar("Closable", bound="gym.Env | gym.vector.VectorEnv")
 
 
@@ -45,4 +47,4 @@ def closing_quietly(env: Closable) -> Iterator[Closable]:
 
 def env_name(source: EnvSource | None) -> str | None:
     """What a run records. A function has no name that lasts between programs."""
-    return source if source is None or isinstance(source, str) else "a function"
+    return source if source is None or isinstance(source, str) else UNNAMED

@@ -120,3 +120,12 @@ class _FirstOf(gym.Env):
 
     def _first(self, observation: Any) -> Any:
         return next(iterate(self.vector.observation_space, observation))
+
+
+def registrations(name: str) -> list[gym.envs.registration.EnvSpec]:
+    """What this program has registered under an id, which another process would not know."""
+    return [spec for spec in gym.registry.values() if name in (spec.id, spec.id.rpartition("-v")[0])]
+
+
+def register(specs: list[gym.envs.registration.EnvSpec]) -> None:
+    gym.registry.update({spec.id: spec for spec in specs})

@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 
 from offrl.nn.initialisers import Initialiser
+from offrl.nn.precision import hidden_product
 from offrl.policy import network as stored
 from offrl.spec import Image
 
@@ -24,6 +25,9 @@ class Linear(eqx.Module):
 
     def __call__(self, x: Array) -> Array:
         return x @ self.weight + self.bias
+
+    def as_hidden(self, x: Array) -> Array:
+        return hidden_product(x, self.weight) + self.bias
 
     def export(self) -> stored.Linear:
         return stored.Linear(np.array(self.weight), np.array(self.bias))
@@ -89,7 +93,7 @@ def convolve(images: Array, weight: Array, stride: int) -> Array:
     patches = [blocks[:, i : i + rows, j : j + columns] for i in range(reach) for j in range(reach)]
     kernel = _fold(jnp.pad(weight, [(0, spare), (0, spare), (0, 0), (0, 0)])[None], stride)
     kernel = kernel.reshape(-1, weight.shape[-1])
-    return jnp.concatenate(patches, axis=-1).reshape(-1, len(kernel)) @ kernel
+    return hidden_product(jnp.concatenate(patches, axis=-1).reshape(-1, len(kernel)), kernel)
 
 
 def _fold(x: Array, stride: int) -> Array:
@@ -108,7 +112,7 @@ class Code(eqx.Module):
         self.linear, self.norm = Linear(rng, inputs, size, init), LayerNorm(size)
 
     def __call__(self, x: Array) -> Array:
-        return jnp.tanh(self.norm(self.linear(x)))
+        return jnp.tanh(self.norm(self.linear.as_hidden(x)))
 
     def export(self) -> tuple[stored.Layer, ...]:
         return self.linear.export(), self.norm.export(), stored.Tanh()

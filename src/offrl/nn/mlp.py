@@ -73,7 +73,7 @@ class MLP(eqx.Module):
 
     def _hidden_layers(self, x: Array, dropout: Dropout | None) -> Array:
         for index, layer in enumerate(self.layers[:-1]):
-            x = layer(x)
+            x = layer.as_hidden(x)
             if self.norm_place == "before-relu":
                 x = self.norms[index](x)
             x = jax.nn.relu(x)

@@ -7,15 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 
 from offrl.assessment import Assessment, Evidence
 from offrl.assessment.wording import number
 from offrl.data import Dataset, summarise
-from offrl.reporting import plots
-from offrl.search.candidates import Candidate
-from offrl.storage import write_atomically
+from offrl.reporting import verdict_plots as plots
+from offrl.reporting.pages import write_page
+from offrl.search.candidates import CLONE, Candidate
 
 MOST_PLOTS, MOST_COLUMNS, MOST_CHOICES = 8, 40, 12
 SHORTEST_TRIAL = 10
@@ -30,22 +29,21 @@ class Selection(NamedTuple):
     training_episodes: int
     held_out: str
 
+    @property
+    def is_clone(self) -> bool:
+        return self.chosen == CLONE
+
 
 def write_report(
     path: Path, found: Assessment, logs: Dataset, about: Mapping[str, Any], selection: Selection | None = None
 ) -> Path:
     """`about` is the policy's, and is empty for a function."""
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("offrl.reporting", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters |= {"number": number, "count": "{:,}".format, "percent": "{:.0%}".format}
     evidence, read = found.evidence, summarise(logs)
     is_cost = "cost" in (logs.schema or {})
-    page = pages.get_template("verdict.html").render(
+    write_page(
+        path,
+        "verdict.html",
+        {"number": number},
         found=found,
         evidence=evidence,
         read=read,
@@ -60,7 +58,6 @@ def write_report(
         choices=_choices(evidence) if evidence.action_labels else None,
         trial_episodes=trial_episodes(found),
     )
-    write_atomically(path, page.encode())
     return path
 
 

@@ -39,11 +39,7 @@ class Candidate:
     doubt: str = ""  # Why it cannot be chosen.
 
     def scored(self, found: Assessment) -> Candidate:
-        # Every candidate has seen the episodes on which they are compared.
-        failed = [
-            each for each in found.checks if each.outcome == "failed" and each.name != "unseen episodes"
-        ]
-        doubt = failed[0].words if failed else ""
+        doubt = next((each.words for each in found.checks if each.outcome == "failed"), "")
         return replace(
             self, gain=found.gain, gain_interval=found.gain_interval, margin=found.margin, doubt=doubt
         )

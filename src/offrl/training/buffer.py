@@ -67,7 +67,7 @@ class Buffer:
             self._needs = np.full(room, self.frames.logged)  # No row has a frame older than its entry.
             self._needs[: len(saved.get("needs", ()))] = saved.get("needs", ())
 
-    def build(self, start: Checkpoint, data: Dataset | None) -> tuple[Replay, Priorities | None]:
+    def build(self, start: Checkpoint, data: Dataset | None) -> Replay:
         columns = {"rows": self.preparation.table(data, spare=self.room)}
         if self.n_step > 1:
             following = np.where(data.ends, -1, np.arange(1, len(data) + 1)) if data else np.zeros(0)
@@ -85,7 +85,7 @@ class Buffer:
         logged, oldest, filled, from_logs = jax.device_put(
             list(np.array([self.logged, *self._extent(), self.from_logs], np.int32))
         )
-        replay = Replay(
+        return Replay(
             table=jax.device_put(columns["rows"]),
             logged=logged,
             oldest=oldest,
@@ -97,10 +97,12 @@ class Buffer:
             widths=column_widths(self.spec),
             discrete=isinstance(self.spec.action, Discrete),
         )
+
+    def priorities(self, start: Checkpoint) -> Priorities | None:
         if not self.prioritised:
-            return replay, None
+            return None
         saved = under("priorities/", start.buffer)
-        return replay, Priorities.of(self.logged + self.room, self.logged + self.seeded, saved)
+        return Priorities.of(self.logged + self.room, self.logged + self.seeded, saved)
 
     def forget_episodes(self) -> None:
         self.latest[:] = -1

@@ -35,6 +35,9 @@ class Recipe:
     parent: str | None = None  # Identifies the checkpoint that fine-tuning started from.
     schema: dict[str, Any] | None = None  # What the columns of its table mean.
     env_preset: str | None = None
+    label: str | None = None  # What a report calls its agent, with any swept settings.
+    task: str | None = None  # Its name in a suite,
+    reference_returns: list[float] | None = None  # and the returns that score 0 and 100.
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 _INHERITED = (
     *("hidden", "critic_hidden", "critics", "critic_norm", "value_norm", "behaviour_model"),
     *("observation_scaling", "std_offset", "reward_scaling", "reward_shift", "reward_scale", "gamma"),
-    *("reward_clip", "quantiles", "atoms", "value_min", "value_max"),
+    *("reward_clip", "quantiles", "atoms", "value_min", "value_max", "precision"),
 )
 _NORM_OF = {"critics": "critic_norm", "value": "value_norm", "behaviour": ""}
 _HEAD_OF = {"qrdqn": "quantile", "rainbow": "categorical"}

@@ -15,9 +15,15 @@ from jax import Array, lax
 
 from offrl.algorithms import Agent
 from offrl.batch import ERRORS, Clock, Metrics
+from offrl.nn.precision import multiplying_in
 from offrl.replay import Priorities, Replay
 from offrl.replay.priorities import importance_weights, priorities_from
 from offrl.training.randomness import Streams, key_at
+
+_CPU_OPTIONS: dict[str, Any] = {
+    "xla_cpu_experimental_ynn_fusion_type": "",  # At these sizes Eigen's matrix products beat YNNPACK's.
+    "xla_backend_optimization_level": 1,  # It compiles sooner than the default, and runs as fast.
+}
 
 
 class Plan(NamedTuple):
@@ -51,9 +57,9 @@ def _update(
         positions, probabilities = priorities.draw(key_at(streams.batch, step), agent.batch_size)
         batch = replay.batch(positions, agent.discount)._replace(weight=importance_weights(probabilities))
     progress = jnp.minimum(step / jnp.asarray(agent.schedule_steps), 1)
-    state, metrics = agent.update(
-        state, batch, key_at(streams.update, step), Clock(progress, actor_turn, online)
-    )
+    clock = Clock(progress, actor_turn, online)
+    with multiplying_in(agent.precision):
+        state, metrics = agent.update(state, batch, key_at(streams.update, step), clock)
     if priorities is not None:
         priorities = priorities.set(positions, priorities_from(metrics[ERRORS]))
     return state, priorities, {name: value for name, value in metrics.items() if name != ERRORS}
@@ -111,8 +117,7 @@ def offline_program(plan: Plan) -> Callable[..., Carry]:
 def compiled(function: Callable[..., Any], donate: str | tuple[()] = ()) -> Callable[..., Any]:
     """`jax.jit`, kept on disk between processes. The argument `donate` is updated in place."""
     _use_disk_cache()
-    # At these sizes Eigen's matrix products beat those of YNNPACK, XLA's default on a CPU.
-    options = {"xla_cpu_experimental_ynn_fusion_type": ""} if jax.default_backend() == "cpu" else {}
+    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else {}
     return jax.jit(function, donate_argnames=donate, compiler_options=options)
 
 

@@ -105,7 +105,7 @@ class OnlineSession(Session):
                     self._learn()
                 if time.monotonic() > deadline:
                     break
-        self.check_health()
+        jax.block_until_ready(self.carry.totals)
 
     def checkpoint(self) -> Checkpoint:
         saved = super().checkpoint()

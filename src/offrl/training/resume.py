@@ -15,14 +15,22 @@ CHOSEN_AT_THE_START = ("schedule_steps", "warmup_steps", "value_min", "value_max
 """Settings that a trial fills in on its first run if they are None, and then keeps."""
 
 
-def resume(folder: TrialFolder, agent: Agent, asked: Recipe, spec: Spec) -> Checkpoint | None:
-    """The folder's checkpoint, or None if the trial has not started. Any other trial is refused."""
-    cure = "Choose another --out, or start again with --force."
-    if not folder.checkpoint.exists():
-        if folder.policy.exists():
-            raise InputError(f"{folder.path} has a policy but no checkpoint to resume from. {cure}")
-        return None
-    checkpoint = Checkpoint.load(folder.checkpoint)
+_CURE = "Choose another --out, or start again with --force."
+
+
+def saved_in(folder: TrialFolder) -> Checkpoint | None:
+    """None if the trial has not started."""
+    if folder.checkpoint.exists():
+        return Checkpoint.load(folder.checkpoint)
+    if folder.policy.exists():
+        raise InputError(f"{folder.path} has a policy but no checkpoint to resume from. {_CURE}")
+    return None
+
+
+def resume(
+    folder: TrialFolder, checkpoint: Checkpoint, agent: Agent, asked: Recipe, spec: Spec
+) -> Checkpoint:
+    """The folder's checkpoint, with what is asked now. Any other trial is refused."""
     saved = checkpoint.recipe
     # Building the agent gives its default to any setting that is newer than the run.
     known = {name: value for name, value in saved.settings.items() if name in agent.declared}
@@ -45,7 +53,7 @@ def resume(folder: TrialFolder, agent: Agent, asked: Recipe, spec: Spec) -> Chec
         f"\n  {name} was {old}, and is now {new}" for name, (old, new) in compared.items() if old != new
     ]
     if differences:
-        raise InputError(f"{folder.path} was trained otherwise:{''.join(differences)}\n{cure}")
+        raise InputError(f"{folder.path} was trained otherwise:{''.join(differences)}\n{_CURE}")
     kept = {
         name: getattr(asked, name) or getattr(saved, name)
         for name in ("env", "env_preset", "evaluation", "source")

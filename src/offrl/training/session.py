@@ -14,6 +14,7 @@ from offrl.data import Dataset
 from offrl.data.digests import sketch
 from offrl.errors import RunError
 from offrl.policy import Policy
+from offrl.replay import Replay
 from offrl.spec import Spec
 from offrl.training.buffer import Buffer
 from offrl.training.checkpoint import Checkpoint, fill, name_arrays
@@ -36,21 +37,32 @@ class Session(ABC):
     step: int  # What `--steps` counts.
     updates: int
 
-    def __init__(self, agent: Agent, start: Checkpoint, buffer: Buffer, data: Dataset | None) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        start: Checkpoint,
+        buffer: Buffer,
+        data: Dataset | None,
+        replay: Replay | None = None,
+    ) -> None:
         recipe, preparation = start.recipe, start.preparation
         self.agent, self.start, self.buffer, self.step = agent, start, buffer, start.step
-        self.replay, priorities = buffer.build(start, data)
+        self.replay, priorities = replay or buffer.build(start, data), buffer.priorities(start)
         self.streams = Streams.of(recipe.seed)
         state = fill(initial_state(agent, preparation.spec, recipe.seed, recipe.online), start.state)
         self.plan = plan_for(agent, state, priorities, self.replay, self.streams, recipe.online)
         self.carry = Carry(state, self._no_totals(), priorities)
         self.largest_reward, self.sketch = 1.0, None if data is None else sketch(data)
+        self.logged_return = data.mean_return if data else None
         if data is not None:
             self.largest_reward = np.abs(preparation.rewards(data.rewards, data.terminals)).max(initial=1)
 
     @abstractmethod
     def advance(self, stop: int) -> None:
         """Train towards step `stop`. It may return sooner, once `BLOCK_SECONDS` have passed."""
+
+    def learnt(self) -> Carry:
+        return self.carry
 
     def metrics(self) -> dict[str, float]:
         """The mean of each metric since `reset_metrics`."""
@@ -63,11 +75,12 @@ class Session(ABC):
 
     def checkpoint(self) -> Checkpoint:
         self.check_health()
-        arrays = name_arrays(self.carry.state)
+        state, _, priorities = self.learnt()
+        arrays = name_arrays(state)
         for name, array in arrays.items():
             if not np.isfinite(array).all():
                 raise self.diverged(f"{name} is no longer finite")
-        buffer = self.buffer.arrays(self.replay, self.carry.priorities)
+        buffer = self.buffer.arrays(self.replay, priorities)
         return replace(self.start, step=self.step, state=arrays, buffer=buffer)
 
     def policy(self) -> Policy:
@@ -81,8 +94,15 @@ class Session(ABC):
             "sketch": self.sketch,
             "schema": recipe.schema,
             "env_preset": recipe.env_preset,
+            "env": recipe.env,
+            "evaluation": recipe.evaluation,
+            "label": recipe.label,
+            "parent": recipe.parent,
+            "task": recipe.task,
+            "reference_returns": recipe.reference_returns,
+            "logged_return": self.logged_return,
         }
-        return Policy(self.start.preparation.observations, self.agent.policy(self.carry.state), about)
+        return Policy(self.start.preparation.observations, self.agent.policy(self.learnt().state), about)
 
     def check_health(self) -> None:
         metrics = self.metrics()
@@ -116,5 +136,5 @@ class OfflineSession(Session):
     def advance(self, stop: int) -> None:
         run, span = offline_program(self.plan), (np.int32(self.step), np.int32(stop))
         self.carry = run(self._traced_agent, self.carry, self.replay, self.streams, *span)
+        jax.block_until_ready(self.carry.totals)
         self.step = self.updates = stop
-        self.check_health()

@@ -1,4 +1,4 @@
-"""Drives a session to its last step, logging, evaluating and saving on the way."""
+"""Drives sessions to their last step, logging, evaluating and saving on the way."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from offrl.runs import TrialFolder
 from offrl.training import metrics_file
 from offrl.training.progress import Report
 from offrl.training.session import BLOCK_SECONDS, DivergedError, Session
+from offrl.training.tracking import Track
 
 logger = logging.getLogger(__name__)
 
@@ -40,21 +43,35 @@ class Schedule:
     patience: int | None
     checkpoint_every: int | None
 
+    def is_over(self, step: int, evaluations: Sequence[tuple[int, float]]) -> bool:
+        if step >= self.steps or self.patience is None or not evaluations:
+            return step >= self.steps
+        return len(evaluations) - 1 - int(np.argmax([mean for _, mean in evaluations])) >= self.patience
+
+    def next_event(self, step: int) -> int:
+        intervals = (LOG_EVERY, self.eval_every, self.checkpoint_every or LOG_EVERY)
+        return min(self.steps, *(n * (step // n + 1) for n in intervals))
+
 
 class Trainer:
+    """Looks after one trial's metrics and files."""
+
     def __init__(
         self,
         session: Session,
         folder: TrialFolder,
         schedule: Schedule,
         evaluate: Callable[[Policy], list[float]] | None,
+        track: Track,
     ) -> None:
         self.session, self.folder, self.schedule, self.evaluate = session, folder, schedule, evaluate
+        self.track, self.over = track, False
+        self.failure: RunError | None = None
         self.evaluations = list(session.start.evaluations)
         self._earlier_rows = metrics_file.rewind(folder.metrics, session.step)
-        self._first_step, self._first_update = session.step, session.updates
-        self._saved_step, self._saved_at = session.step, time.monotonic()
-        self._seconds = self._updating_seconds = self._saving_seconds = 0.0
+        self._first_update = session.updates
+        self.saved_step, self._saved_at = session.step, time.monotonic()
+        self._updating_seconds = self._saving_seconds = 0.0
 
     @property
     def updates_per_second(self) -> float | None:
@@ -64,47 +81,41 @@ class Trainer:
         return (self.session.updates - self._first_update) / self._updating_seconds
 
     @property
-    def out_of_patience(self) -> bool:
-        if self.schedule.patience is None or not self.evaluations:
-            return False
-        best = int(np.argmax([mean for _, mean in self.evaluations]))
-        return len(self.evaluations) - 1 - best >= self.schedule.patience
+    def finished(self) -> bool:
+        return self.schedule.is_over(self.session.step, self.evaluations)
 
-    def run(self, report: Report) -> None:
+    @contextmanager
+    def guarded(self, interrupted: threading.Event) -> Iterator[None]:
+        """Whatever goes wrong with this trial ends it alone."""
         try:
-            with _deferred_interrupt() as interrupted:
-                try:
-                    self._train(report, interrupted)
-                except _ImpatientInterrupt:
-                    raise
-                except KeyboardInterrupt:  # Ctrl-C reaches an environment's subprocesses, which pass it on.
-                    interrupted.set()
-                except EnvError as error:
-                    if not interrupted.is_set():
-                        self._save()
-                        raise RunError(f"{error}\nThe run is saved at step {self._saved_step:,}.") from error
-                self._save()
-        except DivergedError as error:
-            raise RunError(f"{error} The checkpoint of step {self._saved_step:,} is kept.") from error
-        if interrupted.is_set():
-            logger.warning(f"Interrupted, and saved at step {self.session.step:,}. The same command resumes.")
-            raise KeyboardInterrupt
+            try:
+                yield
+            except _ImpatientInterrupt:
+                raise
+            except KeyboardInterrupt:  # Ctrl-C reaches an environment's subprocesses, which pass it on.
+                interrupted.set()
+            except EnvError as error:
+                if not interrupted.is_set():
+                    self._save()
+                    raise RunError(f"{error}\nThe run is saved at step {self.saved_step:,}.") from error
+        except RunError as error:
+            self.failure, self.over = error, True
+            if isinstance(error, DivergedError):
+                error.args = (f"{error} The checkpoint of step {self.saved_step:,} is kept.",)
 
-    def _train(self, report: Report, interrupted: threading.Event) -> None:
-        session, schedule, block = self.session, self.schedule, 1
-        intervals = [LOG_EVERY, schedule.eval_every, schedule.checkpoint_every or LOG_EVERY]
+    def begin(self) -> None:
         if self.evaluate and self._owes_evaluation:
             self._log(evaluation=True)
-        while session.step < schedule.steps and not self.out_of_patience and not interrupted.is_set():
-            before, started = session.step, time.perf_counter()
-            session.advance(min(schedule.steps, before + block, *(n * (before // n + 1) for n in intervals)))
-            seconds = time.perf_counter() - started
-            self._seconds += seconds
-            self._updating_seconds += seconds if session.updates > self._first_update else 0
-            block = max(1, min(4 * block, int((session.step - before) * BLOCK_SECONDS / seconds)))
-            self._do_what_is_due(before)
-            speed = (session.step - self._first_step) / self._seconds
-            report(session.step, speed, self.evaluations[-1][1] if self.evaluations else None)
+
+    def advanced(self, before: int, seconds: float) -> None:
+        self.session.check_health()
+        self._updating_seconds += seconds if self.session.updates > self._first_update else 0
+        self._do_what_is_due(before)
+
+    def end_if_due(self, interrupted: bool) -> None:
+        if self.finished or interrupted:
+            self.over = True
+            self._save()
 
     def _do_what_is_due(self, before: int) -> None:
         step, schedule = self.session.step, self.schedule
@@ -139,24 +150,60 @@ class Trainer:
         self.session.reset_metrics()
         best = max((mean for _, mean in self.evaluations), default=-np.inf)
         if not (evaluation and self.evaluate):
-            metrics_file.append(self.folder.metrics, row)
+            self._write(row)
             return
         policy = self.session.policy()
         returns = self.evaluate(policy)
         mean = float(np.mean(returns))
         self.evaluations.append((self.session.step, mean))
-        metrics_file.append(self.folder.metrics, row | {"mean_return": mean, "returns": returns})
+        self._write(row | {"mean_return": mean, "returns": returns})
         if mean > best:
             chosen = {"env": self.session.start.recipe.env, "episodes": len(returns), "mean_return": mean}
             labelled = replace(policy, about={**policy.about, "chosen_with_environment": chosen})
             labelled.save(self.folder.best_policy, force=True)
 
+    def _write(self, row: dict[str, Any]) -> None:
+        metrics_file.append(self.folder.metrics, row)
+        self.track(row)
+
     def _save(self) -> None:
         started = time.monotonic()
         replace(self.session.checkpoint(), evaluations=self.evaluations).save(self.folder.checkpoint)
-        self.session.policy().save(self.folder.policy, force=True)
-        self._saved_step, self._saved_at = self.session.step, time.monotonic()
+        policy = self.session.policy()
+        plan = {"planned_steps": max(self.schedule.steps, self.session.step), "finished": self.finished}
+        replace(policy, about={**policy.about, **plan}).save(self.folder.policy, force=True)
+        self.saved_step, self._saved_at = self.session.step, time.monotonic()
         self._saving_seconds = self._saved_at - started
+
+
+def drive(trainers: Sequence[Trainer], report: Report) -> None:
+    """Train one trial, or the members of one cohort, until each is over. Ctrl-C saves them first."""
+    block, total_seconds, first_step = 1, 0.0, trainers[0].session.step
+
+    def for_each(act: Callable[[Trainer], None]) -> list[Trainer]:
+        for trainer in trainers:
+            if not trainer.over:
+                with trainer.guarded(interrupted):
+                    act(trainer)
+        return [trainer for trainer in trainers if not trainer.over]
+
+    with _deferred_interrupt() as interrupted:
+        for_each(Trainer.begin)
+        while live := for_each(lambda trainer: trainer.end_if_due(interrupted.is_set())):
+            lead, session = live[0], live[0].session
+            before, started = session.step, time.perf_counter()
+            with lead.guarded(interrupted):
+                session.advance(min(before + block, lead.schedule.next_event(before)))
+                seconds = time.perf_counter() - started
+                total_seconds += seconds
+                block = max(1, min(4 * block, int((session.step - before) * BLOCK_SECONDS / seconds)))
+                for_each(partial(Trainer.advanced, before=before, seconds=seconds))
+                speed = (session.step - first_step) / total_seconds
+                report(session.step, speed, lead.evaluations[-1][1] if lead.evaluations else None)
+    if interrupted.is_set():
+        step = max(trainer.saved_step for trainer in trainers)
+        logger.warning(f"Interrupted, and saved at step {step:,}. The same command resumes.")
+        raise KeyboardInterrupt
 
 
 @contextmanager

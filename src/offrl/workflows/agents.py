@@ -24,4 +24,5 @@ def _describe(agent: type[Agent]) -> dict[str, Any]:
             for name, each in agent.declared.items()
         },
         "presets": {name: dict(changes) for name, changes in agent.presets.items()},
+        "preset_steps": dict(agent.preset_steps),
     }

@@ -13,10 +13,11 @@ from offrl.data import Dataset
 from offrl.data.digests import episodes_seen
 from offrl.data.schema import SchemaSource
 from offrl.data.selection import select_episodes
+from offrl.errors import check_counts
 from offrl.policy import Policy
 from offrl.runs import load_policy
 from offrl.storage import prepare_output
-from offrl.workflows.arguments import Logs, PathLike, check_counts, read_logs
+from offrl.workflows.arguments import Logs, PathLike, read_logs
 
 
 def assess(

@@ -20,12 +20,12 @@ from offrl.envs.collector import Collector, Step
 from offrl.envs.make import make_vector_env, prepared
 from offrl.envs.rollout import random_actions
 from offrl.envs.spaces import ENV_MASK, check_fit, gives_masks, minari_space, spec_of
-from offrl.errors import InputError
+from offrl.errors import InputError, check_counts
 from offrl.policy import Policy
 from offrl.runs import load_policy
 from offrl.spec import MASK, Discrete, Observations, Spec
 from offrl.training.progress import show_progress
-from offrl.workflows.arguments import PathLike, check_counts
+from offrl.workflows.arguments import PathLike
 
 logger = logging.getLogger(__name__)
 

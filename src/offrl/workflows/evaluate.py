@@ -10,9 +10,10 @@ from offrl.envs import EnvSource, closing_quietly
 from offrl.envs.make import make_env, prepared
 from offrl.envs.rollout import episode_returns
 from offrl.envs.spaces import check_fit
+from offrl.errors import check_counts
 from offrl.policy import Policy
 from offrl.runs import load_policy
-from offrl.workflows.arguments import PathLike, check_counts
+from offrl.workflows.arguments import PathLike
 
 logger = logging.getLogger(__name__)
 

@@ -3,37 +3,51 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from offrl.algorithms import Agent, OnlineAgent
 from offrl.algorithms.awac import AWAC
 from offrl.algorithms.cql import CQL
 from offrl.algorithms.mico import MICo
-from offrl.algorithms.registry import AGENTS, check_online, configure, find, name_of
+from offrl.algorithms.registry import AGENTS, check_online, find, name_of, split_key
 from offrl.data import Dataset, load
 from offrl.envs import EnvSource, closing_quietly, env_name
 from offrl.envs.make import make_env, prepared
 from offrl.envs.spaces import gives_masks
-from offrl.errors import InputError
-from offrl.runs import TrialFolder, load_policy, trial_name, trials_in
+from offrl.errors import InputError, check_counts
+from offrl.execution.options import Options, Placement
+from offrl.runs import TrialFolder, load_policy, trials_in
 from offrl.spec import Discrete, Spec
 from offrl.storage import checksum
 from offrl.training.checkpoint import Checkpoint, Recipe
 from offrl.training.handover import hand_over, in_reward_units, inherit
 from offrl.training.preparation import Preparation, RewardScaler
-from offrl.workflows.arguments import Logs, PathLike, check_counts
+from offrl.workflows.arguments import Logs, PathLike, listed
 from offrl.workflows.results import Run
-from offrl.workflows.trials import Job, Options, run_jobs
+from offrl.workflows.suites import Task, tasks_of
+from offrl.workflows.trials import Job, run_jobs
+from offrl.workflows.variants import Changes, Sweep, Variant, check_size, shown
 
 logger = logging.getLogger(__name__)
 
 
+class Parent(NamedTuple):
+    folder: TrialFolder
+    checkpoint: Checkpoint
+    seed: int  # Of the trial that starts from it.
+
+    @property
+    def label(self) -> str:
+        return self.checkpoint.recipe.label or self.checkpoint.recipe.agent
+
+
 def finetune(
     run: Run | PathLike,
-    env: EnvSource,
+    env: EnvSource | None = None,
     *,
     steps: int,
     out: PathLike,
@@ -44,6 +58,16 @@ def finetune(
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
     aux: MICo | str | None = None,
+    precision: str | None = None,
+    seeds: int | None = None,
+    sweep: Sweep | None = None,
+    suite: PathLike | None = None,
+    executor: str = "local",
+    workers: int | None = None,
+    vectorise: bool | None = None,
+    trial_cpus: int = 1,
+    trial_gpus: float = 0.0,
+    track: str | Sequence[str] = (),
     envs: int = 1,
     eval_every: int | None = None,
     eval_episodes: int = 10,
@@ -65,26 +89,98 @@ def finetune(
         data: The logs, if they have moved or were never files.
         env_preset: By default, the run's own.
         seed: By default, each trial's own.
+        seeds: How many trials of each agent, with seeds that count up from `seed`. Each starts from the
+            run's trial of the same seed, or else from its trials in turn.
+        suite: The suite that the run was trained on, in place of `env`.
 
     The other arguments are those of `train`.
     """
     check_counts(0, seed=seed or 0)
-    options = Options(
-        steps, env, envs, eval_every, eval_episodes, eval_sample, patience, checkpoint_every, force, progress
-    )
-    folders = trials_in(run.folder if isinstance(run, Run) else Path(run))
+    check_counts(1, seeds=1 if seeds is None else seeds)
+    check_size(seeds or 1)
+    placement = Placement(executor, workers, vectorise, trial_cpus, trial_gpus)
+    changes = Changes(preset, aux, precision, settings, sweep)
+    folders = _with_policies(trials_in(run.folder if isinstance(run, Run) else Path(run)))
     if any(folder.path.resolve().is_relative_to(Path(out).resolve()) for folder in folders):
         raise InputError(f"{out} holds the run that is being fine-tuned. Choose another --out.")
-    parents = [Checkpoint.load(folder.checkpoint) for folder in folders]
-    agents = configure([_successor(parent, agent) for parent in parents], preset, settings or {}, aux)
-    logs = _find_logs(parents[0].recipe, data)  # The trials of one run share their logs.
-    env_preset = env_preset or parents[0].recipe.env_preset
-    spec = _spec_in(prepared(env, env_preset), parents[0].preparation.spec)
-    jobs = [
-        _job(*trial, spec, logs, seed, env_preset, options)
-        for trial in zip(folders, parents, agents, strict=True)
-    ]
-    return run_jobs(jobs, Path(out), options)
+    jobs: list[Job] = []
+    for task, trained in _by_task(folders, tasks_of(suite, data, env, env_preset)):
+        if task.env is None:
+            raise InputError(
+                "Fine-tuning needs an environment to act in. Give --env, or a suite that names one."
+            )
+        evaluation = eval_every, eval_episodes, eval_sample, patience
+        options = Options(steps, task.env, envs, *evaluation, checkpoint_every, listed(track))
+        parents, first = list(_seeded(trained, seed, seeds)), trained[0].checkpoint
+        one_of_each = {parent.label: parent.checkpoint for parent in parents}
+        successors = {label: _successor(checkpoint, agent) for label, checkpoint in one_of_each.items()}
+        variants = changes.variants(
+            [successors[parent.label] for parent in parents], _for_newcomers(task, parents)
+        )
+        check_size(len(jobs) + len(variants))
+        pixels = task.env_preset or first.recipe.env_preset
+        logs = _find_logs(first.recipe, task.data)  # The trials of one task share their logs.
+        spec = _spec_in(prepared(task.env, pixels), first.preparation.spec)
+        task = replace(task, env_preset=pixels)
+        jobs += [_job(parents[variant.source], variant, task, spec, logs, options) for variant in variants]
+    return run_jobs(jobs, Path(out), placement, force, progress)
+
+
+def _with_policies(folders: Sequence[TrialFolder]) -> Sequence[TrialFolder]:
+    """A trial that diverged at once has none, and must not hold up the rest."""
+    usable = [folder for folder in folders if folder.policy.exists()] or folders
+    for folder in folders:
+        if folder not in usable:
+            logger.warning(f"{folder.path} has no policy, and is left out.")
+        elif not load_policy(folder.path).about.get("finished", True):
+            logger.warning(
+                f"{folder.path} did not finish its training. Fine-tuning starts from where it got to."
+            )
+    return usable
+
+
+def _for_newcomers(task: Task, parents: Sequence[Parent]) -> Task:
+    """The run's own agents have had the suite's settings, and whatever was set or swept on top of them."""
+    trained = {"", *(parent.checkpoint.recipe.agent.lower() for parent in parents)}
+    own = {key: value for key, value in task.settings.items() if split_key(key)[0].lower() not in trained}
+    return replace(task, settings=own)
+
+
+def _by_task(folders: Sequence[TrialFolder], tasks: Sequence[Task]) -> list[tuple[Task, list[Parent]]]:
+    trained: dict[str | None, list[Parent]] = {}
+    for folder in folders:
+        checkpoint = Checkpoint.load(folder.checkpoint)
+        trained.setdefault(checkpoint.recipe.task, []).append(
+            Parent(folder, checkpoint, checkpoint.recipe.seed)
+        )
+    if tasks[0].name is None:
+        if len(trained) > 1:
+            raise InputError(
+                "The run has several tasks. Give their environments with --suite, or name one trial."
+            )
+        return [(tasks[0], parents) for parents in trained.values()]
+    for task in tasks:
+        if task.name not in trained:
+            known = ", ".join(filter(None, trained)) or "none, since it was trained without a suite"
+            raise InputError(f"The run has no trial of the task {task.name}. Its tasks: {known}.")
+    return [(task, trained[task.name]) for task in tasks]
+
+
+def _seeded(parents: Sequence[Parent], seed: int | None, seeds: int | None) -> Iterator[Parent]:
+    for label in dict.fromkeys(parent.label for parent in parents):
+        alike = [parent for parent in parents if parent.label == label]
+        by_seed, first = (
+            {parent.seed: parent for parent in alike},
+            alike[0].seed if seed is None else int(seed),
+        )
+        wanted = (
+            list(by_seed) if seed is None and seeds is None else range(first, first + (seeds or len(alike)))
+        )
+        spares = cycle(
+            [parent for parent in alike if parent.seed not in wanted] + [p for p in alike if p.seed in wanted]
+        )
+        for own in wanted:
+            yield (by_seed.get(own) or next(spares))._replace(seed=own)
 
 
 def _spec_in(env: EnvSource, spec: Spec) -> Spec:
@@ -131,32 +227,29 @@ def _find_logs(parent: Recipe, given: Dataset | Logs | None) -> Dataset | None:
 
 
 def _job(
-    folder: TrialFolder,
-    parent: Checkpoint,
-    agent: Agent,
-    spec: Spec,
-    logs: Dataset | None,
-    seed: int | None,
-    env_preset: str | None,
-    options: Options,
+    start: Parent, variant: Variant, task: Task, spec: Spec, logs: Dataset | None, options: Options
 ) -> Job:
-    name, was, agent = name_of(type(agent)), parent.recipe, agent.suited_to(spec)
+    parent, agent = start.checkpoint, variant.agent.suited_to(spec)
+    name, was = name_of(type(agent)), parent.recipe
     check_online(agent, spec)
     if logs is not None:
         _check_shapes(logs, parent)
     recipe = Recipe(
         agent=name,
-        seed=was.seed if seed is None else int(seed),
+        seed=start.seed,
         settings=agent.settings,
         env=env_name(options.env),
         fingerprint=logs.fingerprint if logs else None,
         source=dict(logs.source) if logs and logs.source else None,
         schema=was.schema,
-        env_preset=env_preset,
+        env_preset=task.env_preset,
         online=True,
         parent=f"{was.agent} at step {parent.step} ({checksum(parent.state, {})[:12]})",
+        label=_label(start, variant),
+        task=was.task,
+        reference_returns=task.reference_returns or was.reference_returns,
     )
-    policy = load_policy(folder.path).network
+    policy = load_policy(start.folder.path).network
 
     def begin(agent: Agent, recipe: Recipe) -> Checkpoint:
         assert isinstance(agent, OnlineAgent)
@@ -166,9 +259,22 @@ def _job(
         scaler = replace(parent.preparation.observations, spec=spec)
         return Checkpoint(recipe, Preparation(scaler, rewards), 0, state)
 
-    lineage = folder.path.resolve().name.rpartition("-seed")[0] or was.agent
-    label = lineage if name == was.agent else f"{name}-from-{lineage}"
-    return Job(trial_name(label, recipe.seed), agent, recipe, spec, logs, begin)
+    return Job(agent, recipe, spec, logs, options, begin)
+
+
+def _label(start: Parent, variant: Variant) -> str:
+    name, was = name_of(type(variant.agent)), start.checkpoint.recipe
+    if name != was.agent:
+        return f"{name} from {start.label}{variant.swept}"
+    swept_before = [
+        key for key in was.settings if f" {key}=" in start.label and f" {key}=" not in variant.swept
+    ]
+    now = "".join(
+        f" {words}"
+        for key in swept_before
+        if f"{(words := shown(variant.agent, key))} " not in f"{start.label} "
+    )
+    return start.label + now + variant.swept
 
 
 def _check_shapes(logs: Dataset, parent: Checkpoint) -> None:

@@ -26,6 +26,8 @@ class Trial:
     mean_return: float | None  # Of the last policy. None without an environment.
     logged_return: float | None
     updates_per_second: float | None  # Without compilation and evaluation.
+    label: str  # The agent, with any swept settings and the agent that it took over from.
+    task: str | None  # Its name in a suite.
     # Of fine-tuning alone:
     start_return: float | None = None  # Of the policy that it started from.
     lowest_return: float | None = None
@@ -47,6 +49,6 @@ class Run:
     def policy(self) -> Policy:
         """The last policy of the only trial."""
         if len(self.trials) > 1:
-            names = ", ".join(trial.agent for trial in self.trials)
+            names = ", ".join(trial.policy_path.parent.name for trial in self.trials)
             raise InputError(f"This run has several trials ({names}). Choose one: run.trials[0].policy.")
         return self.trials[0].policy

@@ -7,20 +7,22 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from offrl.algorithms import Agent
+from offrl.algorithms import Agent, OnlineAgent
 from offrl.algorithms.mico import MICo
-from offrl.algorithms.registry import check_online, check_suits, configure, find, name_of
-from offrl.data import Dataset, load
+from offrl.algorithms.registry import check_online, check_suits, find, name_of
+from offrl.data import Dataset
 from offrl.envs import EnvSource, closing_quietly, env_name
-from offrl.errors import InputError
-from offrl.runs import trial_name
+from offrl.errors import InputError, check_counts
+from offrl.execution.options import Options, Placement
 from offrl.spec import Spec
 from offrl.training.checkpoint import Checkpoint, Recipe, name_arrays
 from offrl.training.preparation import Preparation
 from offrl.training.session import initial_state
-from offrl.workflows.arguments import Logs, PathLike, check_counts
+from offrl.workflows.arguments import Logs, PathLike, listed
 from offrl.workflows.results import Run
-from offrl.workflows.trials import Job, Options, run_jobs
+from offrl.workflows.suites import Task, tasks_of
+from offrl.workflows.trials import Job, run_jobs
+from offrl.workflows.variants import Changes, Sweep, Variant, check_size
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +31,7 @@ def train(
     agent: Agent | str | Sequence[Agent | str],
     data: Dataset | Logs | None = None,
     *,
-    steps: int,
+    steps: int | None = None,
     out: PathLike,
     env: EnvSource | None = None,
     env_preset: str | None = None,
@@ -37,6 +39,16 @@ def train(
     preset: str | None = None,
     settings: Mapping[str, Any] | None = None,
     aux: MICo | str | None = None,
+    precision: str | None = None,
+    seeds: int = 1,
+    sweep: Sweep | None = None,
+    suite: PathLike | None = None,
+    executor: str = "local",
+    workers: int | None = None,
+    vectorise: bool | None = None,
+    trial_cpus: int = 1,
+    trial_gpus: float = 0.0,
+    track: str | Sequence[str] = (),
     envs: int = 1,
     eval_every: int | None = None,
     eval_episodes: int = 10,
@@ -52,14 +64,25 @@ def train(
         agent: An agent such as `offrl.IQL(beta=5)`, a name, or several of either.
         data: A dataset, or anything that `offrl.load` reads. Without it, agents learn by acting in `env`.
         steps: Updates in all, or decisions if online. More than last time extends the run.
+            By default, those of the suite's task or of the preset.
         out: The run folder.
         env: A Gymnasium id, or a function that makes an environment or a vector environment.
             With `data`, it only evaluates.
         env_preset: How to play an id from pixels: "atari", "minatar" or "dmc-pixels". The policy keeps it.
         seed: Fixes the starting weights and every random draw.
-        preset: A published recipe, applied to each agent.
+        preset: A published recipe or "fast", applied to each agent.
         settings: Changes on top of the preset, keyed by `KEY` or `AGENT.KEY`.
         aux: "mico", or `offrl.MICo(...)`, adds that loss to each agent that can take it.
+        precision: "bfloat16" multiplies in that type, which pays on an accelerator.
+        seeds: How many trials of each agent, with seeds that count up from `seed`.
+        sweep: Values to try in every combination, keyed as `settings` are.
+        suite: A TOML file of tasks, in place of `data` and `env`.
+        executor: "local", or "ray" for the cluster at `RAY_ADDRESS`, or else one started here.
+        workers: The most trials to train at once. On a CPU it is one for each core, and 1 uses this process.
+        vectorise: Train offline trials as one program. By default, only on an accelerator.
+        trial_cpus: The cores that each trial asks Ray for.
+        trial_gpus: The share of a GPU that it asks for.
+        track: Also log to "tensorboard", "wandb" or both.
         envs: Online, how many copies of the environment step together.
         eval_every: Steps between evaluations. By default a twentieth of the run, and at least 1,000.
         eval_episodes: Episodes in each evaluation, with seeds from 0.
@@ -70,29 +93,53 @@ def train(
         progress: Show progress on standard error.
     """
     check_counts(0, seed=seed)
-    if env_preset is not None and not isinstance(env, str):
+    check_counts(1, seeds=seeds)
+    placement = Placement(executor, workers, vectorise, trial_cpus, trial_gpus)
+    changes, agents = Changes(preset, aux, precision, settings, sweep), _as_agents(agent)
+    plans = [(task, changes.variants(agents, task)) for task in tasks_of(suite, data, env, env_preset)]
+    check_size(seeds * sum(len(variants) for _, variants in plans))
+
+    def options(task: Task, agent: Agent) -> Options:
+        count = _steps(task, agent, preset) if steps is None else steps
+        evaluation = eval_every, eval_episodes, eval_sample, patience
+        return Options(count, task.env, envs, *evaluation, checkpoint_every, listed(track))
+
+    jobs = []
+    for task, variants in plans:
+        chosen = [options(task, variant.agent) for variant in variants]  # Checked before the logs are read.
+        dataset, spec = _open(task, envs)
+        jobs += [
+            _job(variant, task, spec, dataset, int(seed) + offset, own)
+            for variant, own in zip(variants, chosen, strict=True)
+            for offset in range(seeds)
+        ]
+    return run_jobs(jobs, Path(out), placement, force, progress)
+
+
+def _steps(task: Task, agent: Agent, preset: str | None) -> int:
+    if task.steps is not None:
+        return task.steps
+    if task.data is not None and preset in agent.preset_steps:
+        return agent.preset_steps[str(preset)]
+    has_own = task.data is not None and agent.preset_steps
+    hint = f", or --preset {' or '.join(agent.preset_steps)}, which has its own" if has_own else ""
+    raise InputError(f"Say how long to train {name_of(type(agent))}, with --steps{hint}.")
+
+
+def _open(task: Task, envs: int) -> tuple[Dataset | None, Spec]:
+    if task.env_preset is not None and not isinstance(task.env, str):
         raise InputError("--env-preset needs the id of an environment. Give one with --env.")
-    options = Options(
-        steps, env, envs, eval_every, eval_episodes, eval_sample, patience, checkpoint_every, force, progress
-    )
-    agents = configure(_as_agents(agent), preset, settings or {}, aux)
-    if data is None:
-        dataset, spec = None, _spec_of(env, env_preset)
-    else:
-        if envs > 1:
-            raise InputError("--envs is for online training. Leave it out, or leave out DATA.")
-        dataset = data if isinstance(data, Dataset) else load(data)
-        spec = dataset.spec
-        for warning in dataset.warnings:
-            logger.warning(warning)
-    jobs = [_job(each.suited_to(spec), spec, dataset, int(seed), env_preset, options) for each in agents]
-    return run_jobs(jobs, Path(out), options)
+    if task.data is not None and envs > 1:
+        raise InputError("--envs is for online training. Leave it out, or leave out DATA.")
+    if (dataset := task.logs()) is None:
+        return None, _spec_of(task.env, task.env_preset)
+    for warning in dataset.warnings:
+        logger.warning(f"{task.name}: {warning}" if task.name else warning)
+    return dataset, dataset.spec
 
 
 def _as_agents(given: Agent | str | Sequence[Agent | str]) -> list[Agent]:
-    members = (
-        given.split(",") if isinstance(given, str) else given if isinstance(given, Sequence) else [given]
-    )
+    members = listed(given) if isinstance(given, Sequence) else [given]
     agents = [find(member.strip())() if isinstance(member, str) else member for member in members]
     if not agents or not all(isinstance(agent, Agent) for agent in agents):
         raise InputError("Give an agent such as offrl.IQL(), with the parentheses, or a name such as 'iql'.")
@@ -110,12 +157,11 @@ def _spec_of(env: EnvSource | None, preset: str | None) -> Spec:
         return spec.with_masks() if gives_masks(made) else spec
 
 
-def _job(
-    agent: Agent, spec: Spec, data: Dataset | None, seed: int, env_preset: str | None, options: Options
-) -> Job:
+def _job(variant: Variant, task: Task, spec: Spec, data: Dataset | None, seed: int, options: Options) -> Job:
+    agent = variant.agent.suited_to(spec)
     (check_suits if data else check_online)(agent, spec)
-    if data is None:  # There are no statistics to scale by, and the run's settings should say so.
-        agent = agent.replace(observation_scaling="raw", reward_scaling="raw")
+    if data is None and isinstance(agent, OnlineAgent):
+        agent = agent.without_logs(spec)
     recipe = Recipe(
         agent=name_of(type(agent)),
         seed=seed,
@@ -124,12 +170,15 @@ def _job(
         fingerprint=data.fingerprint if data else None,
         source=dict(data.source) if data and data.source else None,
         schema=dict(data.schema) if data and data.schema else None,
-        env_preset=env_preset,
+        env_preset=task.env_preset,
         online=data is None,
+        label=name_of(type(agent)) + variant.swept,
+        task=task.name,
+        reference_returns=task.reference_returns,
     )
 
     def begin(agent: Agent, recipe: Recipe) -> Checkpoint:
         state = initial_state(agent, spec, seed, recipe.online)
         return Checkpoint(recipe, Preparation.fit(agent, spec, data), 0, name_arrays(state))
 
-    return Job(trial_name(recipe.agent, seed), agent, recipe, spec, data, begin)
+    return Job(agent, recipe, spec, data, options, begin)

@@ -2,215 +2,199 @@
 
 from __future__ import annotations
 
+import json
 import logging
+import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from offrl.algorithms import Agent, OnlineAgent
 from offrl.data import Dataset
-from offrl.envs import EnvSource, closing_quietly
+from offrl.envs import closing_quietly
 from offrl.errors import InputError, RunError
-from offrl.policy import Policy
-from offrl.runs import TrialFolder, open_run
+from offrl.execution.assignments import Assignment, Outcome, Progress, open_env, open_vector
+from offrl.execution.options import Options, Placement
+from offrl.execution.placing import execute
+from offrl.execution.remote import as_ours
+from offrl.runs import TrialFolder, load_policy, open_run, trial_name
 from offrl.spec import Spec
 from offrl.storage import make_folder
+from offrl.training import metrics_file
 from offrl.training.checkpoint import Checkpoint, Recipe
-from offrl.training.online import OnlineSession
 from offrl.training.online_checks import check_online_run
 from offrl.training.preparation import RewardScaler
-from offrl.training.progress import show_progress
-from offrl.training.resume import resume
-from offrl.training.session import OfflineSession, Session
-from offrl.training.trainer import Schedule, Trainer
-from offrl.workflows.arguments import check_counts
+from offrl.training.resume import resume, saved_in
 from offrl.workflows.results import Run, Trial
-
-if TYPE_CHECKING:
-    from gymnasium.vector import VectorEnv
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_WARMUP = 1000
 REWARD_SAMPLE = 2000  # Random steps, for an agent that fits itself to the rewards and has no logs.
 
-Evaluate = Callable[[Policy], list[float]]
-
-
-@dataclass(frozen=True)
-class Options:
-    """The arguments that every trial of a run shares."""
-
-    steps: int
-    env: EnvSource | None
-    envs: int
-    eval_every: int | None
-    eval_episodes: int
-    eval_sample: bool
-    patience: int | None
-    checkpoint_every: int | None
-    force: bool
-    progress: bool
-
-    def __post_init__(self) -> None:
-        optional = {name: getattr(self, name) for name in ("eval_every", "patience", "checkpoint_every")}
-        given = {name: count for name, count in optional.items() if count is not None}
-        check_counts(1, steps=self.steps, envs=self.envs, eval_episodes=self.eval_episodes, **given)
-        if self.env is None and (self.patience or self.eval_every):
-            raise InputError("--eval-every and --patience need an environment to evaluate in. Add --env.")
-
-    @property
-    def evaluation(self) -> str | None:
-        return (
-            None
-            if self.env is None
-            else f"{self.eval_episodes} {'sampled' if self.eval_sample else 'greedy'} episodes"
-        )
-
-    @property
-    def schedule(self) -> Schedule:
-        eval_every = self.eval_every or max(1000, self.steps // 20_000 * 1000)
-        return Schedule(int(self.steps), eval_every, self.patience, self.checkpoint_every)
-
 
 @dataclass(frozen=True)
 class Job:
     """A trial as it was asked for."""
 
-    name: str
     agent: Agent
     recipe: Recipe
     spec: Spec
     data: Dataset | None
+    options: Options
     begin: Callable[[Agent, Recipe], Checkpoint]  # Makes the checkpoint of step 0.
 
+    @property
+    def name(self) -> str:
+        return trial_name(self.recipe.task, self.recipe.label or self.recipe.agent, self.recipe.seed)
 
-def run_jobs(jobs: Sequence[Job], out: Path, options: Options) -> Run:
+
+def run_jobs(jobs: Sequence[Job], out: Path, placement: Placement, force: bool, progress: bool) -> Run:
     names = [job.name for job in jobs]
-    if len(set(names)) < len(names):
+    if len({name.lower() for name in names}) < len(names):
         raise InputError("A run holds one trial of each agent and seed. Give the other its own --out.")
-    with ExitStack() as stack:
-        # Whatever can be refused without the folder is refused before --force empties it.
-        evaluate, vector = _open_environments(jobs, options, stack)
-        shared: dict[str, Any] = {"envs": vector.num_envs if vector else 0, "evaluation": options.evaluation}
-        jobs = [replace(job, recipe=replace(job.recipe, **shared)) for job in jobs]
-        fresh = [_begin(job, options, vector) for job in jobs]
-        folders = stack.enter_context(open_run(out, names, options.force))
-        starts = [
-            resume(folder, job.agent, job.recipe, job.spec) or start
-            for folder, job, start in zip(folders, jobs, fresh, strict=True)
-        ]
-        trials, failures = [], []
-        for job, folder, start in zip(jobs, folders, starts, strict=True):
-            try:
-                trials.append(_run_trial(job, folder, start, options, evaluate, vector))
-            except RunError as error:
-                failures.append(error)
+    if placement.executor == "ray":  # This process only prepares, and must leave a GPU to the workers.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # Whatever can be refused without the folder is refused before --force empties it.
+    jobs = _with_environments(jobs)
+    one_seed_each = {(job.recipe.task, job.recipe.label): job for job in jobs}.values()
+    fresh = {job.name: _begin(job) for job in one_seed_each}
+    with open_run(out, names, force) as folders:
+        resumed = [_resumed(job, folder) for job, folder in zip(jobs, folders, strict=True)]
+        work: list[Assignment] = []
+        outcomes: dict[Assignment, Outcome] = {}
+        for job, folder, (assignment, done) in zip(jobs, folders, resumed, strict=True):
+            work.append(assignment or _started(job, folder, fresh.get(job.name) or _begin(job)))
+            _warn_of_schedule(work[-1])
+            outcomes |= {work[-1]: done} if done else {}
+        outcomes |= execute(
+            [each for each in work if each not in outcomes], placement, len(work) == 1, progress
+        )
+    trials = [_trial(each, end) for each in work if isinstance(end := outcomes[each], Progress)]
+    failures = {each: end for each in work if isinstance(end := outcomes[each], Exception)}
     if failures:
-        finished = "".join(f"\n{trial.agent} finished: {trial.policy_path}" for trial in trials)
-        raise RunError("\n".join(map(str, failures)) + finished) from failures[0]
+        raise next(iter(failures.values())) if len(work) == 1 else _all_failures(failures, trials)
     return Run(out, tuple(trials))
 
 
-def _open_environments(
-    jobs: Sequence[Job], options: Options, stack: ExitStack
-) -> tuple[Evaluate | None, VectorEnv | None]:
-    """Evaluation has an environment of its own, so that it cannot disturb the one that agents act in."""
-    if options.env is None:
-        return None, None
-    # Imported here, so that training on logs alone needs no Gymnasium.
-    from offrl.envs.make import make_env, make_vector_env, prepared
-    from offrl.envs.rollout import episode_returns
-    from offrl.envs.spaces import check_fit
+def _with_environments(jobs: Sequence[Job]) -> list[Job]:
+    """Each task's environment is opened once, to check it and to count its copies."""
+    copies: dict[tuple[str | None, Spec], int] = {}
+    for job in jobs:
+        if job.options.env is not None and (key := (job.recipe.task, job.spec)) not in copies:
+            from offrl.envs.spaces import check_fit
 
-    source = prepared(options.env, jobs[0].recipe.env_preset, jobs[0].spec.history)
-    env = stack.enter_context(closing_quietly(make_env(source)))
-    for spec in {job.spec for job in jobs}:
-        check_fit(spec, env.observation_space, env.action_space)
+            with closing_quietly(open_env(job.options, job.recipe, job.spec)) as env:
+                check_fit(job.spec, env.observation_space, env.action_space)
+            copies[key] = 0
+            if job.recipe.online:
+                with closing_quietly(open_vector(job.options, job.recipe, job.spec)) as vector:
+                    copies[key] = vector.num_envs
 
-    def evaluate(policy: Policy) -> list[float]:
-        return episode_returns(policy, env, range(options.eval_episodes), options.eval_sample)
+    def completed(job: Job) -> Recipe:
+        envs = copies.get((job.recipe.task, job.spec), 0)
+        return replace(job.recipe, envs=envs, evaluation=job.options.evaluation)
 
-    if not jobs[0].recipe.online:
-        return evaluate, None
-    return evaluate, stack.enter_context(closing_quietly(make_vector_env(source, options.envs)))
+    return [replace(job, recipe=completed(job)) for job in jobs]
 
 
-def _begin(job: Job, options: Options, vector: VectorEnv | None) -> Checkpoint:
-    agent = job.agent.replace(schedule_steps=job.agent.schedule_steps or options.steps)
+def _begin(job: Job) -> Checkpoint:
+    agent = job.agent.replace(schedule_steps=job.agent.schedule_steps or job.options.steps)
     if job.recipe.online and isinstance(agent, OnlineAgent):
         if agent.warmup_steps is None:
             agent = agent.replace(warmup_steps=0 if job.data else DEFAULT_WARMUP)
-        check_online_run(job.recipe, agent, job.spec, job.data, options.steps)
-    agent = agent.fitted_to(lambda: _sample_rewards(job, vector))
+        check_online_run(job.recipe, agent, job.spec, job.data, job.options.steps)
+    agent = agent.fitted_to(lambda: _sample_rewards(job))
     return job.begin(agent, replace(job.recipe, settings=agent.settings))
 
 
-def _sample_rewards(job: Job, vector: VectorEnv | None) -> np.ndarray:
+def _sample_rewards(job: Job) -> np.ndarray:
     scale = RewardScaler.fit(job.agent, job.data)
     if job.data is not None:
         return scale(job.data.rewards, job.data.terminals)
     from offrl.envs.collector import Collector
     from offrl.envs.rollout import random_rewards
 
-    assert vector is not None
-    return scale(random_rewards(Collector(vector, job.spec, job.recipe.seed), REWARD_SAMPLE), np.array(False))
+    with closing_quietly(open_vector(job.options, job.recipe, job.spec)) as vector:
+        rewards = random_rewards(Collector(vector, job.spec, job.recipe.seed), REWARD_SAMPLE)
+    return scale(rewards, np.array(False))
 
 
-def _open_session(job: Job, agent: Agent, start: Checkpoint, steps: int, vector: VectorEnv | None) -> Session:
-    if vector is None:
-        assert job.data is not None
-        return OfflineSession(agent, start, job.data)
-    from offrl.envs.collector import Collector
-
-    assert isinstance(agent, OnlineAgent)
-    return OnlineSession(agent, start, job.data, Collector(vector, job.spec, start.recipe.seed), steps)
+def _assignment(job: Job, folder: TrialFolder, start: Checkpoint) -> Assignment:
+    agent = job.agent.replace(**start.recipe.settings)
+    return Assignment(folder, agent, start.recipe, job.spec, job.data, job.options, start.step)
 
 
-def _run_trial(
-    job: Job,
-    folder: TrialFolder,
-    start: Checkpoint,
-    options: Options,
-    evaluate: Evaluate | None,
-    vector: VectorEnv | None,
-) -> Trial:
-    agent, name = job.agent.replace(**start.recipe.settings), start.recipe.agent
-    _warn_of_schedule(agent, start, options.steps)
-    if not folder.checkpoint.exists():
-        make_folder(folder.path)
-        start.save(folder.checkpoint)
-    with show_progress(name, options.steps, "steps" if vector else "updates", options.progress) as report:
-        session = _open_session(job, agent, start, options.steps, vector)
-        trainer = Trainer(session, folder, options.schedule, evaluate)
-        trainer.run(report)
-    if trainer.out_of_patience:
+def _started(job: Job, folder: TrialFolder, start: Checkpoint) -> Assignment:
+    make_folder(folder.path)
+    start.save(folder.checkpoint)
+    return _assignment(job, folder, start)
+
+
+def _resumed(job: Job, folder: TrialFolder) -> tuple[Assignment | None, Progress | None]:
+    """The trial that the folder holds, if any, and where it ended if nothing is left to do."""
+    saved = saved_in(folder)
+    if saved is None:
+        return None, None
+    start = resume(folder, saved, job.agent, job.recipe, job.spec)
+    over = job.options.schedule.is_over(start.step, start.evaluations)
+    scored = job.options.env is None or start.step in dict(start.evaluations)
+    unchanged = json.dumps(asdict(start.recipe)) == json.dumps(asdict(saved.recipe))
+    done = None
+    if over and scored and unchanged and _finished_at(folder) == start.step:
+        last, *_ = metrics_file.read(folder.metrics, start.step)[-1:] or [{}]
+        done = Progress(start.step, start.evaluations, last.get("updates_per_second"))
+    return _assignment(job, folder, start), done
+
+
+def _finished_at(folder: TrialFolder) -> int | None:
+    """A policy that is missing or damaged is written again from the checkpoint."""
+    try:
+        about = load_policy(folder.policy).about
+    except InputError:
+        return None
+    return about["steps"] if about.get("finished") else None
+
+
+def _trial(work: Assignment, end: Progress) -> Trial:
+    recipe, folder, name = work.recipe, work.folder, work.folder.path.name
+    if end.step < work.options.steps:
         logger.warning(
-            f"{name} stopped at step {session.step:,}: no new best in {options.patience} evaluations."
+            f"{name} stopped at step {end.step:,}: no new best in {work.options.patience} evaluations."
         )
-    mean_return = trainer.evaluations[-1][1] if evaluate else None
-    logged_return = job.data.mean_return if job.data else None
+    mean_return = end.evaluations[-1][1] if work.options.env else None
+    logged_return = work.data.mean_return if work.data else None
     if mean_return is not None and logged_return is not None and mean_return < logged_return:
-        logger.warning(
-            f"{name} returns {mean_return:,.5g}, below the {logged_return:,.5g} of its logs. {agent.advice}"
-        )
+        below = f"{name} returns {mean_return:,.5g}, below the {logged_return:,.5g} of its logs."
+        logger.warning(f"{below} {work.agent.advice}")
     return Trial(
-        agent=name,
-        seed=start.recipe.seed,
-        settings=agent.settings,
-        steps=session.step,
-        resumed_from=start.step,
+        agent=recipe.agent,
+        seed=recipe.seed,
+        settings=work.agent.settings,
+        steps=end.step,
+        resumed_from=work.step,
         policy_path=folder.policy,
         best_policy_path=folder.best_policy if folder.best_policy.exists() else None,
         mean_return=mean_return,
         logged_return=logged_return,
-        updates_per_second=trainer.updates_per_second,
-        **(_against_the_start(trainer.evaluations) if start.recipe.parent else {}),
+        updates_per_second=end.updates_per_second,
+        label=recipe.label or recipe.agent,
+        task=recipe.task,
+        **(_against_the_start(end.evaluations) if recipe.parent else {}),
     )
+
+
+def _all_failures(failures: dict[Assignment, Exception], finished: Sequence[Trial]) -> Exception:
+    """Trials that failed in the same words are named together."""
+    names: dict[str, list[str]] = {}
+    for work, error in failures.items():
+        names.setdefault(str(as_ours(error)), []).append(work.folder.path.name)
+    lines = [f"{', '.join(failed)}: {words}" for words, failed in names.items()]
+    lines += [f"{trial.label} finished: {trial.policy_path}" for trial in finished]
+    refused = all(isinstance(error, InputError) for error in failures.values())
+    return (InputError if refused else RunError)("\n".join(lines))
 
 
 def _against_the_start(evaluations: Sequence[tuple[int, float]]) -> dict[str, float]:
@@ -223,12 +207,12 @@ def _against_the_start(evaluations: Sequence[tuple[int, float]]) -> dict[str, fl
     }
 
 
-def _warn_of_schedule(agent: Agent, start: Checkpoint, steps: int) -> None:
-    name = start.recipe.agent
-    if steps < start.step:
-        logger.warning(f"{name} has made {start.step:,} steps already, and stays there.")
-    decays = agent.settings.get("actor_schedule") == "cosine" and not start.recipe.online
-    if decays and steps > max(start.step, agent.schedule_steps or steps):
+def _warn_of_schedule(work: Assignment) -> None:
+    agent, name, steps = work.agent, work.folder.path.name, work.options.steps
+    if steps < work.step:
+        logger.warning(f"{name} has made {work.step:,} steps already, and stays there.")
+    decays = agent.settings.get("actor_schedule") == "cosine" and not work.recipe.online
+    if decays and steps > max(work.step, agent.schedule_steps or steps):
         logger.warning(
             f"{name}'s actor has a learning rate of zero after step {agent.schedule_steps:,}, so its policy "
             f"will not change from there. Start a new run with --set schedule_steps={steps}."

@@ -10,6 +10,7 @@ import offrl
 from offrl.cli import flags, render
 from offrl.cli.app import example
 from offrl.cli.output import reporting
+from offrl.cli.run_flags import RunFlags, keywords, with_run_flags
 from offrl.cli.table_flags import TableFlags, with_table_flags
 
 
@@ -24,38 +25,35 @@ def agents(
 
 @example(
     "train iql,td3bc logs.hdf5 --env Pendulum-v1 --steps 20000 --set td3bc.alpha=40 --out runs/first",
+    "train td3bc,iql --suite tasks.toml --preset fast --seeds 3 --sweep td3bc.alpha=0.1,2.5 --out runs/all",
     "train sac --env Pendulum-v1 --steps 20000 --out runs/online",
     "train dqn --env Breakout --env-preset minatar --aux mico --steps 200000 --out runs/breakout",
 )
 @with_table_flags
+@with_run_flags
 def train(
     agent: Annotated[str, Argument(metavar="AGENT[,AGENT...]", help="See `offrl agents`, or module:Class.")],
     data: Annotated[
         list[str] | None, Argument(metavar="[DATA...]", help="Without logs, it learns online.")
     ] = None,
     *,
-    steps: Annotated[int, Option(metavar="N", help="Updates, or decisions if online. More extends a run.")],
+    steps: Annotated[
+        int | None, Option(metavar="N", help="Updates, or decisions if online. More extends a run.")
+    ] = None,
     out: flags.RunOut,
     env: Annotated[
         str | None, Option(metavar="ID", help="A Gymnasium environment. With DATA, it only evaluates.")
     ] = None,
     seed: flags.Seed = 0,
-    preset: flags.Preset = None,
-    settings: flags.Settings = None,
-    aux: flags.Aux = None,
-    env_preset: flags.EnvPreset = None,
-    envs: flags.Envs = 1,
-    eval_every: flags.EvalEvery = None,
-    eval_episodes: flags.EvalEpisodes = 10,
-    eval_sample: flags.EvalSample = False,
-    patience: flags.Patience = None,
-    checkpoint_every: flags.CheckpointEvery = None,
+    shared: RunFlags,
     table: TableFlags,
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
     """Train one agent or several, on logs or online."""
     with reporting(as_json, render.train) as result:
+        if table() and not data:
+            raise offrl.InputError("Table flags need DATA. In a suite, give each task a schema.")
         run = offrl.train(
             agent,
             offrl.load(data, **table()) if data else None,
@@ -63,26 +61,18 @@ def train(
             out=out,
             env=env,
             seed=seed,
-            preset=preset,
-            settings=flags.read_settings(settings),
-            aux=aux,
-            env_preset=env_preset,
-            envs=envs,
-            eval_every=eval_every,
-            eval_episodes=eval_episodes,
-            eval_sample=eval_sample,
-            patience=patience,
-            checkpoint_every=checkpoint_every,
             force=force,
+            **keywords(shared),
         )
         result["trials"] = _trials(run)
 
 
 @example("finetune runs/first --env Pendulum-v1 --steps 20000 --out runs/tuned")
+@with_run_flags
 def finetune(
     run: Annotated[Path, Argument(metavar="RUN", help="A run folder, or the folder of one trial.")],
     *,
-    env: flags.Env,
+    env: Annotated[str | None, Option(metavar="ID", help="A Gymnasium environment.")] = None,
     steps: Annotated[int, Option(metavar="N", help="Decisions in all. More extends a run.")],
     out: flags.RunOut,
     agent: Annotated[
@@ -91,16 +81,7 @@ def finetune(
     data: Annotated[list[str] | None, Option(metavar="DATA...", help="Where the run's logs are now.")] = None,
     more_data: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     seed: Annotated[int | None, Option(metavar="S", help="By default, each trial's own.")] = None,
-    preset: flags.Preset = None,
-    settings: flags.Settings = None,
-    aux: flags.Aux = None,
-    env_preset: flags.EnvPreset = None,
-    envs: flags.Envs = 1,
-    eval_every: flags.EvalEvery = None,
-    eval_episodes: flags.EvalEpisodes = 10,
-    eval_sample: flags.EvalSample = False,
-    patience: flags.Patience = None,
-    checkpoint_every: flags.CheckpointEvery = None,
+    shared: RunFlags,
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -118,19 +99,23 @@ def finetune(
             agent=agent,
             data=[*data, *(more_data or [])] if data else None,
             seed=seed,
-            preset=preset,
-            settings=flags.read_settings(settings),
-            aux=aux,
-            env_preset=env_preset,
-            envs=envs,
-            eval_every=eval_every,
-            eval_episodes=eval_episodes,
-            eval_sample=eval_sample,
-            patience=patience,
-            checkpoint_every=checkpoint_every,
             force=force,
+            **keywords(shared),
         )
         result["trials"] = _trials(tuned)
+
+
+@example("report runs/all --out results.html")
+def report(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders, or the folders of trials.")],
+    *,
+    out: Annotated[Path, flags.option("--out", "FILE.html", "The page. Its table goes beside it too.")],
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Compare the trials of runs on one page: curves, scores and statistics."""
+    with reporting(as_json, render.report) as result:
+        result |= asdict(offrl.report(runs, out, force=force))
 
 
 def _trials(run: "offrl.Run") -> list[dict[str, Any]]:

@@ -1,37 +1,20 @@
-"""The pictures of a verdict, each an SVG image in a data URL. Users' names stay in the HTML around them."""
+"""The pictures of a verdict. Users' names stay in the HTML around them."""
 
 from __future__ import annotations
 
-import base64
-import io
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from offrl.assessment import Evidence, Trajectory
+from offrl.reporting.figures import BAD, GOOD, INK, LOGGED, MODEL, POLICY, WIDE, as_url, new_figure, styled
 
-INK, LOGGED, POLICY, MODEL, BAD, GOOD = "#1c2430", "#5b6675", "#1565c0", "#d97a00", "#b3261e", "#1b7a3d"
-WIDE = 8.4
 MOST_POINTS = 600
-
-styled = rc_context(
-    {
-        "font.size": 9,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.edgecolor": LOGGED,
-        "axes.formatter.useoffset": False,
-        "svg.hashsalt": "offrl",  # The same verdict gives the same bytes.
-    }
-)
 
 
 @styled
 def interval(gain: float, low: float, high: float, margin: float) -> str:
-    figure, (axes,) = _figure(WIDE, 1.25)
+    figure, (axes,) = new_figure(WIDE, 1.25)
     reach = max(high, 2 * margin) - min(low, -2 * margin)
     left, right = min(low, -margin) - 0.18 * reach, max(high, margin) + 0.18 * reach
     axes.axvspan(left, -margin, color=BAD, alpha=0.1, lw=0)
@@ -42,24 +25,24 @@ def interval(gain: float, low: float, high: float, margin: float) -> str:
     axes.text(0.99, 0.92, "Better", color=GOOD, weight="bold", va="top", ha="right", transform=axes.transAxes)
     axes.set(xlim=(left, right), ylim=(0, 1), yticks=[], xlabel="Improvement over the logged controller")
     axes.spines["left"].set_visible(False)
-    return _url(figure)
+    return as_url(figure)
 
 
 @styled
 def episode_gains(gains: np.ndarray) -> str:
-    figure, (axes,) = _figure(WIDE, 1.7)
+    figure, (axes,) = new_figure(WIDE, 1.7)
     counts, edges = np.histogram(gains, bins=min(40, max(8, len(gains) // 3)))
     middles = (edges[:-1] + edges[1:]) / 2
     axes.bar(middles, counts, np.diff(edges), color=np.where(middles > 0, GOOD, BAD).tolist(), alpha=0.7)
     axes.axvline(0, color=LOGGED, lw=0.8)
     axes.set(xlabel="Improvement in one episode", ylabel="Episodes")
     axes.locator_params("y", integer=True)
-    return _url(figure)
+    return as_url(figure)
 
 
 @styled
 def actions(logged: np.ndarray, proposed: np.ndarray) -> str:
-    figure, (pairs, spread) = _figure(WIDE, 2.3, 2)
+    figure, (pairs, spread) = new_figure(WIDE, 2.3, 2)
     pairs.plot(logged[:MOST_POINTS], proposed[:MOST_POINTS], ".", color=POLICY, alpha=0.35, ms=4)
     ends = [min(logged.min(), proposed.min()), max(logged.max(), proposed.max())]
     pairs.plot(ends, ends, "--", color=LOGGED, lw=1)
@@ -69,24 +52,24 @@ def actions(logged: np.ndarray, proposed: np.ndarray) -> str:
     spread.hist(proposed, edges, color=POLICY, histtype="step", lw=1.5, label="Policy")
     spread.set(xlabel="Value", ylabel="How often", yticks=[])
     spread.legend(frameon=False)
-    return _url(figure)
+    return as_url(figure)
 
 
 @styled
 def trajectories(episodes: Sequence[Trajectory], column: int) -> str:
-    figure, panels = _figure(WIDE, 1.6, len(episodes), sharey=True)
+    figure, panels = new_figure(WIDE, 1.6, len(episodes), sharey=True)
     for axes, episode in zip(panels, episodes, strict=True):
         axes.plot(episode.logged[:, column], color=LOGGED, lw=2.5, alpha=0.6)
         axes.plot(episode.predicted[:, column], "--", color=MODEL, lw=1.2)
         axes.plot(episode.proposed[:, column], color=POLICY, lw=1.1)
         axes.set_xlabel(f"Step of episode {episode.episode + 1}")
         axes.locator_params("x", integer=True)
-    return _url(figure)
+    return as_url(figure)
 
 
 @styled
 def novelty(evidence: Evidence) -> str:
-    figure, (axes,) = _figure(WIDE, 2)
+    figure, (axes,) = new_figure(WIDE, 2)
     steps, distances = evidence.distance_steps[:MOST_POINTS], evidence.distances[:MOST_POINTS]
     new = distances > 1
     axes.plot(steps[~new], distances[~new], ".", color=POLICY, alpha=0.4, ms=4)
@@ -94,15 +77,4 @@ def novelty(evidence: Evidence) -> str:
     axes.axhline(1, color=LOGGED, linestyle="--", lw=1)
     axes.set(xlabel="Step of the episode", ylabel="Distance from the logs", ylim=(0, None))
     axes.locator_params("x", integer=True)
-    return _url(figure)
-
-
-def _figure(width: float, height: float, panels: int = 1, sharey: bool = False) -> tuple[Figure, list[Axes]]:
-    figure = Figure((width, height), layout="constrained")
-    return figure, list(figure.subplots(1, panels, sharey=sharey, squeeze=False)[0])
-
-
-def _url(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    return as_url(figure)

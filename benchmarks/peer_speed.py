@@ -1,0 +1,59 @@
+"""Times d3rlpy and Stable-Baselines3, in an environment of their own.
+
+Reads "AGENT STEPS" from each line of standard input, and answers with steps per second.
+"""
+
+import logging
+import sys
+import time
+from collections.abc import Callable
+from functools import cache, partial
+
+import d3rlpy
+import numpy as np
+import stable_baselines3
+import structlog
+
+OFFLINE = {
+    "bc": d3rlpy.algos.BCConfig,
+    "td3bc": d3rlpy.algos.TD3PlusBCConfig,
+    "awac": d3rlpy.algos.AWACConfig,
+    "iql": d3rlpy.algos.IQLConfig,
+    "rebrac": d3rlpy.algos.ReBRACConfig,
+}
+ONLINE = {
+    "sac": (stable_baselines3.SAC, "Pendulum-v1", 256),
+    "td3": (stable_baselines3.TD3, "Pendulum-v1", 256),
+    "dqn": (partial(stable_baselines3.DQN, exploration_initial_eps=0.05), "CartPole-v1", 128),
+}
+
+
+@cache
+def warmed_up(name: str) -> Callable[[int], object]:
+    """A function that trains for some more steps. Set-up and the first steps are already behind it."""
+    if name in ONLINE:
+        algorithm, env, batch_size = ONLINE[name]
+        sizes = {"batch_size": batch_size, "policy_kwargs": {"net_arch": [256, 256]}}
+        model = algorithm("MlpPolicy", env, learning_rate=3e-4, device="cpu", **sizes)
+        model.learn(model.learning_starts + 20)
+        return lambda steps: model.learn(steps, reset_num_timesteps=False)
+    logs = d3rlpy.dataset.MDPDataset(**np.load(sys.argv[1]))
+    scaler = d3rlpy.preprocessing.StandardObservationScaler()
+    agent = OFFLINE[name](batch_size=256, observation_scaler=scaler).create()
+    silent = d3rlpy.logging.NoopAdapterFactory()
+
+    def fit(steps: int) -> object:
+        return agent.fit(logs, steps, steps, show_progress=False, logger_adapter=silent)
+
+    fit(20)
+    return fit
+
+
+if __name__ == "__main__":
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    for line in sys.stdin:
+        name, steps = line.split()
+        train = warmed_up(name)
+        started = time.perf_counter()
+        train(int(steps))
+        print(int(steps) / (time.perf_counter() - started), flush=True)

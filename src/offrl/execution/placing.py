@@ -1,0 +1,51 @@
+"""Chooses how to run the trials that have work left."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+import jax
+
+from offrl.execution import cluster, processes
+from offrl.execution.assignments import Assignment, Outcome, attempt
+from offrl.execution.options import Placement
+from offrl.training.cohort import SCALING
+
+
+def execute(
+    work: Sequence[Assignment], placement: Placement, alone: bool, visible: bool
+) -> dict[Assignment, Outcome]:
+    """`alone` says that the run has one trial in all. What is left of a larger one keeps to one thread each,
+    as before it stopped, because the number of threads can change the bits.
+    """
+    if not work:
+        return {}
+    if placement.executor == "ray":
+        return cluster.execute(work, placement, visible)
+    on_cpu, workers = jax.default_backend() == "cpu", placement.workers or usable_cores()
+    vectorise = not (on_cpu or alone) if placement.vectorise is None else placement.vectorise
+    if on_cpu and not (vectorise or alone) and workers > 1:
+        return processes.execute(work, workers, visible)
+    outcomes: dict[Assignment, Outcome] = {}
+    for together in cohorts(work, placement.workers) if vectorise else [[each] for each in work]:
+        outcomes.update(zip(together, attempt(together, visible, vectorise), strict=True))
+    return outcomes
+
+
+def usable_cores() -> int:
+    """No more than the threads that XLA is allowed."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, int(os.environ.get("PJRT_NPROC") or cores))
+
+
+def cohorts(work: Sequence[Assignment], largest: int | None) -> list[list[Assignment]]:
+    """Groups that one program can train. Online, each trial has environments to step, and goes alone."""
+    groups: dict[Hashable, list[Assignment]] = defaultdict(list)
+    for each in work:
+        alike = jax.tree.structure(each.agent), id(each.data), each.recipe.task, each.options.steps, each.step
+        scaling = tuple(each.recipe.settings.get(name) for name in SCALING)
+        groups[each if each.recipe.online else (alike, scaling)].append(each)
+    size = largest or len(work)
+    return [group[start : start + size] for group in groups.values() for start in range(0, len(group), size)]

@@ -1,0 +1,27 @@
+"""The type in which hidden layers multiply. Weights, outputs, targets and losses are always float32."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import jax.numpy as jnp
+from jax import Array
+
+_PRECISION = ContextVar("precision", default="float32")
+
+
+@contextmanager
+def multiplying_in(precision: str) -> Iterator[None]:
+    """For whatever is traced inside. The trainer wraps each update in it, so no agent has to."""
+    previous = _PRECISION.set(precision)
+    try:
+        yield
+    finally:
+        _PRECISION.reset(previous)
+
+
+def hidden_product(x: Array, weight: Array) -> Array:
+    precision = _PRECISION.get()
+    return (x.astype(precision) @ weight.astype(precision)).astype(jnp.float32)

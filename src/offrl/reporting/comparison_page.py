@@ -1,0 +1,32 @@
+"""The report of an experiment. Its words are in `comparison.html`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from offrl.reporting import comparison_plots as plots
+from offrl.reporting.comparison import Comparison, figure
+from offrl.reporting.pages import write_page
+
+MOST_DRAWN, MOST_PAIRED = 12, 8  # Agents. The tables hold them all.
+
+
+def write_comparison(path: Path, compared: Comparison) -> None:
+    ranked = list(compared.ranking)[:MOST_DRAWN]
+    drawn, paired = (
+        list(dict.fromkeys([*compared.ranking, *compared.agents]))[:MOST_DRAWN],
+        ranked[:MOST_PAIRED],
+    )
+    write_page(
+        path,
+        "comparison.html",
+        {"figure": figure},
+        compared=compared,
+        cautions=list(compared.cautions()),
+        drawn=drawn,
+        ranking=ranked and plots.ranking(compared, ranked),
+        profiles=ranked and plots.profiles(compared, ranked),
+        curves={task: plots.learning_curves(compared, ranked, task) for task in compared.tasks},
+        chances={agent: [compared.improvement(agent, other) for other in paired] for agent in paired},
+        diagnostics={agent: picture for agent in drawn if (picture := plots.diagnostics(compared, agent))},
+    )
