@@ -124,7 +124,7 @@ class Comparison:
             yield "No trial has a score. Run the training command again with --env, which evaluates them."
         elif unscored:
             names = ", ".join(path.name for path in unscored)
-            yield f"These are unfinished or unscored. Leaving them out flatters an agent that failed: {names}."
+            yield f"Left out as unfinished or unscored, which flatters an agent that failed: {names}."
         for (task, agent), trials in self.cells.items():
             if len(steps := {each.about["steps"] for each in trials}) > 1:
                 yield f"The seeds of {agent} on {task} made from {min(steps):,} to {max(steps):,} steps."
