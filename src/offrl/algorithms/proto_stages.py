@@ -8,7 +8,7 @@ The defaults are those of the authors' launch scripts, which differ from their c
 Departure: without a preset, observations and rewards are scaled.
 """
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
 
+from offrl.algorithms import fast
 from offrl.algorithms.in_sample import ACTION_LIMIT, ANTMAZE, LOCOMOTION, UNSCALED, InSample
 from offrl.algorithms.settings import setting
 from offrl.batch import Batch, Clock, Metrics
@@ -28,6 +29,7 @@ EXPONENT_CAP = 7.0
 
 _SLOW_ANCHOR = {"anchor_tau": 5e-5, "penalised_backup": False}
 PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {**fast.IN_SAMPLE, "behaviour_model": False},
     "locomotion": LOCOMOTION,
     "halfcheetah": {**LOCOMOTION, "critic_norm": "none", "value_norm": "none"},
     "antmaze": {**ANTMAZE, **_SLOW_ANCHOR, "temperature": 0.5, "bootstrap": "single"},
@@ -52,6 +54,8 @@ class OnlineState(NamedTuple):
 
 
 class ProtoStages(InSample):
+    preset_steps: ClassVar = fast.STEPS
+
     actor_schedule: Literal["constant", "cosine"] = "constant"
     critic_norm: NormPlace = "before-relu"
     value_norm: NormPlace = "before-relu"
