@@ -1,4 +1,15 @@
-"""Logged transitions: reading, checking, summarising and writing them. Nothing here imports JAX."""
+"""Logged transitions: reading, checking, summarising and writing them. Nothing here imports JAX.
+
+`loading` holds `load`. It settles the options (`schema`), finds the files (`sources`) and takes one of two
+ways to a `Dataset`, both within the limit of `memory` and with faults worded by `damage`:
+
+- `tables/`, where the user says what the columns mean;
+- `formats/` and then `arrays/`, where the file says what its arrays mean.
+
+`shadow` takes the same two ways for `predict`, but keeps every row. The rest work on a `Dataset`: `columns`,
+`episodes` and `selection` view it, `quality` warns at each load, `summary` and `diagnosis` serve `inspect`,
+and `digests` lets a policy recognise it later.
+"""
 
 from offrl.data.dataset import Dataset
 from offrl.data.formats.minari_writer import write_minari

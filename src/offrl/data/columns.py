@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offrl.data.dataset import Dataset
-from offrl.spec import Discrete, Part
+from offrl.spec import Discrete, Part, Spec
 
 
 class Block(NamedTuple):
@@ -25,10 +25,8 @@ def blocks(dataset: Dataset) -> Iterator[Block]:
         names = column_names(part, dataset.spec.history)
         yield Block("observation", names, values.reshape(-1, len(names)))
     space = dataset.spec.action
-    if isinstance(space, Discrete):
-        yield Block("action", [space.name or "action"], dataset.actions[:, None] + space.start)
-    else:
-        yield Block("action", space.names or _numbered("action", space.size), dataset.actions)
+    actions = dataset.actions[:, None] + space.start if isinstance(space, Discrete) else dataset.actions
+    yield Block("action", action_names(dataset.spec), actions)
     yield Block("reward", ["reward"], dataset.rewards[:, None])
 
 
@@ -36,6 +34,13 @@ def column_names(part: Part, history: int) -> Sequence[str]:
     axes = len(part.shape) - bool(history)
     is_image = axes > 2 or (axes == 2 and part.dtype == "uint8")
     return [part.name] if is_image else part.names or _numbered(part.name, part.size // (history or 1))
+
+
+def action_names(spec: Spec) -> list[str]:
+    space = spec.action
+    if isinstance(space, Discrete):
+        return [space.name or "action"]
+    return list(space.names) or _numbered("action", space.size)
 
 
 def extent(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

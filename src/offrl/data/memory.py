@@ -43,7 +43,7 @@ class Budget:
             )
 
     def take(self, what: str, size: int) -> None:
-        """For tables, whose size shows only as they are read."""
+        """For what has a size in bytes but no shape."""
         self.require_room(what, size)
         self.used += size
 

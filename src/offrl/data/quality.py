@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from offrl.data.columns import blocks, extent
 from offrl.data.dataset import Dataset
-from offrl.data.log import Log, count
+from offrl.data.wording import count, listed
 from offrl.spec import MASK, Discrete
 
 WILD_FACTOR = 1000
 SAMPLED_CELLS = 200_000
-LISTED = 8
-
-
-def wild_cells(log: Log) -> Iterator[str]:
-    for name, array in log.numbers():
-        if array.dtype != np.uint8 and (marked := wild(array)).any():
-            yield wild_warning(*log.locate_cell(name, array, marked), marked)
 
 
 def wild(array: np.ndarray) -> np.ndarray:
@@ -53,7 +46,7 @@ def constant_columns(dataset: Dataset) -> Iterator[str]:
         if same and not (block.role == "reward" and dataset.terminals.any())
     ]
     if constant and len(dataset) > 1:
-        yield f"These columns never change: {_listed(constant)}."
+        yield f"These columns never change: {listed(constant)}."
 
 
 def unused_actions(dataset: Dataset) -> Iterator[str]:
@@ -62,24 +55,21 @@ def unused_actions(dataset: Dataset) -> Iterator[str]:
         unused = np.flatnonzero(np.bincount(dataset.actions, minlength=space.size) == 0)
         if len(unused):
             names = [choice_name(space, index) for index in unused]
-            yield f"These actions are never taken, so their worth is unknown: {_listed(names)}."
+            yield f"These actions are never taken, so their worth is unknown: {listed(names)}."
 
 
 def with_propensities(dataset: Dataset, propensities: np.ndarray, what: str) -> Dataset:
     """The dataset with these, or else with a warning that they cannot be true."""
-    possible = ((propensities > 0) & (propensities <= 1)).all()
-    if (
-        doubt := miscalibration(dataset, propensities)
-        if possible
-        else "it is not always above 0 and at most 1"
-    ):
+    if doubt := _miscalibration(dataset, propensities):
         warning = f"{what} does not match how often the actions were taken, and is not used: {doubt}."
         return replace(dataset, warnings=(*dataset.warnings, warning))
     return replace(dataset, propensities=propensities)
 
 
-def miscalibration(dataset: Dataset, propensities: np.ndarray) -> str | None:
+def _miscalibration(dataset: Dataset, propensities: np.ndarray) -> str | None:
     """With true probabilities, a choice's sum of 1 / p is close to the number of steps that allowed it."""
+    if not ((propensities > 0) & (propensities <= 1)).all():
+        return "it is not always above 0 and at most 1"
     space = dataset.spec.action
     assert isinstance(space, Discrete)
     chances = dataset.observations[MASK].sum(axis=0) if space.masked else np.full(space.size, len(dataset))
@@ -97,8 +87,3 @@ def miscalibration(dataset: Dataset, propensities: np.ndarray) -> str | None:
 
 def choice_name(space: Discrete, index: int | np.integer) -> str:
     return space.labels[index] if space.labels else str(index + space.start)
-
-
-def _listed(items: Sequence[object]) -> str:
-    rest = f" and {len(items) - LISTED:,} more" if len(items) > LISTED else ""
-    return ", ".join(map(str, items[:LISTED])) + rest

@@ -15,14 +15,14 @@ from typing import Annotated, Any, get_type_hints
 
 import numpy as np
 
-from offrl.data.spaces import UNBOUNDED
 from offrl.errors import InputError
 
 SchemaSource = str | os.PathLike[str] | Mapping[str, Any]
 
+UNBOUNDED = 1e38  # Environments often write the largest float32 for "no bound".
+MAX_CHOICES = 65_536
 MAX_HISTORY = 1024
 MAX_OFFSET = 10**6
-FOR_ANY_FORMAT = ("obs", "action", "discrete", "segment", "action_scale", "as_d4rl", "ranges")
 
 
 def _names(flag: str, given: Any) -> list[str]:

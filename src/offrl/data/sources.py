@@ -9,8 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
-from offrl.data.formats import is_rllib
+from offrl.data.formats import rllib
 from offrl.errors import InputError
+from offrl.extras import missing_extra
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json")
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".npz", *TABLE_SUFFIXES)
@@ -64,7 +65,7 @@ def _is_table(source: Any) -> bool:
     if source.suffix.lower() in TEXT_SUFFIXES and source.is_file() and os.access(source, os.R_OK):
         with source.open("rb") as stream:
             return bool(re.search(rb"[,;\t|]", stream.read(2**16)))
-    return source.suffix.lower() in TABLE_SUFFIXES and not source.is_dir() and not is_rllib(source)
+    return source.suffix.lower() in TABLE_SUFFIXES and not source.is_dir() and not rllib.wrote(source)
 
 
 def _expand(text: str) -> list[Path]:
@@ -120,7 +121,7 @@ def _minari_dataset(dataset_id: str) -> Path:
 
         minari.download_dataset(dataset_id)
     except ImportError as error:
-        raise InputError(f'{missing}. To download it, run: pip install ".[minari]"') from error
+        raise missing_extra(f"{missing}. Downloading it", "minari") from error
     except Exception as error:  # Each of Minari's hosts has its own errors.
         raise InputError(
             f"{missing}, and the download failed: {error}. Check the id and the network."

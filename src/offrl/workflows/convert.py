@@ -8,7 +8,7 @@ from pathlib import Path
 
 from offrl.data import Dataset, load, write_minari
 from offrl.data.formats import d4rl
-from offrl.data.log import count
+from offrl.data.wording import count
 from offrl.errors import InputError
 from offrl.spec import Discrete, Part
 from offrl.storage import prepare_output, replacing

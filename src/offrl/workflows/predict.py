@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from offrl.data.log import count
+from offrl.data import shadow
+from offrl.data.columns import action_names
 from offrl.data.schema import SchemaSource, settle
 from offrl.data.sources import are_tables, find
-from offrl.data.tables import shadow
 from offrl.data.tables.files import own_schema
 from offrl.data.tables.writing import as_csv
+from offrl.data.wording import count
 from offrl.errors import InputError
 from offrl.policy import Policy
 from offrl.runs import load_policy
@@ -69,7 +70,7 @@ def _with_proposals(policy: Policy, log: shadow.Shadow) -> pd.DataFrame:
             f"Nothing is proposed for {count(lacking, 'row')} with a missing value or a new label."
         )
 
-    names, space = shadow.action_names(policy.spec), policy.spec.action
+    names, space = action_names(policy.spec), policy.spec.action
     proposed = np.full((len(log.logged), len(names)), np.nan, np.float32)
     complete = np.flatnonzero(log.complete)
     for start in range(0, len(complete), ROWS_AT_ONCE):

@@ -7,10 +7,10 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from offrl.data.checks import as_flags, require_rows
+from offrl.data.arrays.checks import as_flags, require_rows
+from offrl.data.arrays.log import Arrays, Log
 from offrl.data.formats import episodic, flat
 from offrl.data.formats.hdf5 import Hdf5
-from offrl.data.log import Arrays, Log
 from offrl.errors import InputError
 
 OWN_NAMES = ("episode_terminals", "discrete_action", "version", "create_mask", "mask_size")

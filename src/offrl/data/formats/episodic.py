@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offrl.data.checks import as_column, require_rows
-from offrl.data.log import Arrays, Log, count, label
+from offrl.data.arrays.checks import as_column, require_rows
+from offrl.data.arrays.log import Arrays, Log, label
+from offrl.data.wording import count
 from offrl.errors import InputError
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from offrl.data.checks import as_flags, as_numbers, require_rows
-from offrl.data.log import Arrays, Log, label
+from offrl.data.arrays.checks import as_flags, as_numbers, require_rows
+from offrl.data.arrays.log import Arrays, Log, label
 from offrl.errors import InputError
 from offrl.spec import leaves
 

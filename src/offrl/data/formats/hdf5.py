@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from offrl.data.checks import as_numbers, require_numeric
+from offrl.data.arrays.checks import as_numbers, require_numeric
 from offrl.data.memory import Budget, check_depth
 from offrl.errors import InputError
 

@@ -13,14 +13,16 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from offrl.data.checks import as_flags
+from offrl.data.arrays.checks import as_flags
+from offrl.data.arrays.log import Log, label
 from offrl.data.formats import episodic, minari_spaces
 from offrl.data.formats.hdf5 import Hdf5
 from offrl.data.formats.minari_spaces import Space
-from offrl.data.log import Log, label
 from offrl.data.memory import Budget
 from offrl.errors import InputError
+from offrl.extras import missing_extra
 from offrl.spec import Discrete, Route
+from offrl.storage import SEAL, seal_of
 
 JPEG_START = b"\xff\xd8\xff\xe0\x00\x10JFIF"
 
@@ -39,6 +41,11 @@ def read(folder: Path, budget: Budget) -> Log:
             raise InputError(
                 f"{folder / 'metadata.json'} has no '{key}'. Add it, or write the dataset again."
             )
+    if metadata.get(SEAL) not in (None, metadata_seal(metadata)):
+        raise InputError(
+            f"{folder / 'metadata.json'} is damaged. Copy or write the dataset again, or if you edited it, "
+            f"remove its '{SEAL}'."
+        )
     spaces = minari_spaces.array_spaces(origin, json.loads(metadata["observation_space"]))
     action_space = json.loads(metadata["action_space"])
     action = minari_spaces.read_action(origin, action_space)
@@ -64,6 +71,11 @@ def read(folder: Path, budget: Budget) -> Log:
         categories={route: minari_spaces.categories(space) for route, space in spaces.items()},
         step_limit=None if step_limit is None else int(step_limit),
     )
+
+
+def metadata_seal(metadata: dict[str, object]) -> str:
+    """Of what the episodes cannot confirm. Minari rewrites the rest when it adds some."""
+    return seal_of([metadata.get(key) for key in ("observation_space", "action_space", "env_spec")])
 
 
 def _with_masks(log: Log, masks: list[np.ndarray], episodes: list[episodic.Episode], action: Discrete) -> Log:
@@ -145,7 +157,7 @@ def _decode_jpeg(what: str, frames: np.ndarray, shape: tuple[int, ...], budget: 
     try:
         from PIL import Image
     except ImportError as error:
-        raise InputError(f'{what} holds JPEG images. To read them, run: pip install ".[minari]"') from error
+        raise missing_extra(f"{what} holds JPEG images. Reading them", "minari") from error
     budget.claim(what, (len(frames), *shape), np.dtype(np.uint8))
     images = np.empty((len(frames), *shape), np.uint8)
     for row, frame in enumerate(frames):

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from offrl.data.checks import as_numbers
-from offrl.data.log import label
+from offrl.data.arrays.checks import as_numbers
+from offrl.data.arrays.log import label
 from offrl.data.memory import Budget
 from offrl.errors import InputError
 from offrl.spec import Route
@@ -65,7 +65,7 @@ def _read_arrow(path: Path, budget: Budget) -> pa.Table:
 
 def _claim(path: Path, schema: pa.Schema, rows: int, budget: Budget) -> None:
     size = sum(_row_bytes(schema.field(column).type) for column in COLUMNS)
-    budget.claim(f"{path}, as bytes,", (rows * size,), np.dtype(np.uint8))
+    budget.take(str(path), rows * size)
 
 
 def _row_bytes(kind: pa.DataType) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from offrl.data.log import label
+from offrl.data.arrays.log import label
 from offrl.errors import InputError
 from offrl.spec import Category, Continuous, Discrete, Part, Route
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.lib import format as npy
 
-from offrl.data.checks import as_numbers, require_numeric
+from offrl.data.arrays.checks import as_numbers, require_numeric
+from offrl.data.arrays.log import Log
 from offrl.data.formats import flat
-from offrl.data.log import Log
 from offrl.data.memory import Budget
 
 

@@ -1,5 +1,13 @@
-"""Tables whose columns the user names. This is the only part of `offrl.data` that needs pandas.
+"""From tables, whose columns the user names, to a `Dataset`. Only this folder and `shadow` need pandas.
 
-`files` opens one as batches of cells, `table` gathers the named columns, `series` puts the rows in order,
-`steps` cuts them into transitions, and `assembly` joins several tables into a `Dataset`.
+A row passes through these in turn, and `assembly` runs them and joins the results:
+
+1. `files` opens any kind (`delimited`, `excel`, `json_lines`, `columnar`) as `batches` of cells.
+2. `gathering` makes a `table` of the columns that `roles` asks for, matched by `names`. It reads cells as
+   `numbers` or `labels`, passes over `layout` and adds `formulas`.
+3. `series` orders the rows by episode and by `times`.
+4. `steps` cuts them into episodes and transitions.
+5. `vocabularies` numbers the labels alike in every table.
+
+`draft` looks at a table that has no roles yet, and `writing` makes CSV.
 """

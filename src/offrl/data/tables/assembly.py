@@ -6,18 +6,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from offrl.data import quality
 from offrl.data.dataset import Dataset
-from offrl.data.log import count
 from offrl.data.memory import Budget
 from offrl.data.schema import Schema
 from offrl.data.tables import roles, series, steps, vocabularies
+from offrl.data.tables.gathering import read
 from offrl.data.tables.steps import Steps
-from offrl.data.tables.table import Table, read
+from offrl.data.tables.table import Table
+from offrl.data.wording import count
 from offrl.errors import InputError
 from offrl.spec import MASK, Category, Continuous, Discrete, Observations, Part, Spec
 
@@ -25,7 +27,7 @@ Vocabularies = Mapping[str, list[str]]
 
 
 def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
-    roles.require_complete(schema, str(sources[0]) if hasattr(sources[0], "suffix") else "The data frame")
+    roles.require_complete(schema, str(sources[0]) if isinstance(sources[0], Path) else "The data frame")
     roles.require_consistent(schema)
     budget, tables = Budget(), []
     for source in sources:
@@ -46,14 +48,13 @@ def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
         )
 
     labels = {name: vocabularies.of_category(tables, name) for name in schema.categorical or ()}
-    part = observation_part(schema, labels)
+    part = _observation_part(schema, labels)
     observations, following = _observations(cuts, part, labels)
     space: Continuous | Discrete
     if schema.discrete:
-        choices = vocabularies.of_action(tables, actions[0])
+        labels[actions[0]] = choices = vocabularies.of_action(tables, actions[0])
         space = vocabularies.action_space(actions[0], choices, bool(schema.mask))
         taken = np.concatenate([_choices(cut, actions[0], choices) for cut in cuts]).astype(np.int64)
-        labels |= {actions[0]: choices}
     else:
         taken = np.concatenate([_amounts(cut) for cut in cuts])
         logged = zip(taken.min(axis=0).tolist(), taken.max(axis=0).tolist(), strict=True)
@@ -81,7 +82,7 @@ def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
     return _with_propensities(dataset, cuts, schema.propensity) if schema.propensity else dataset
 
 
-def observation_part(schema: Schema, labels: Vocabularies) -> Part:
+def _observation_part(schema: Schema, labels: Vocabularies) -> Part:
     names = schema.obs or []
     listed = [(column, tuple(labels[name])) for column, name in enumerate(names) if name in labels]
     placed = [

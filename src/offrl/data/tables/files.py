@@ -8,13 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
+from offrl.data.damage import reporting_damage, require_content
 from offrl.data.memory import Budget
 from offrl.data.schema import Schema
 from offrl.data.tables import columnar, delimited, excel, json_lines
 from offrl.data.tables.batches import Opened
 from offrl.errors import InputError
+from offrl.storage import SEAL, unsealed
 
 MAX_COLUMNS = 16_384
 PARQUET = (".parquet", ".pq")
@@ -38,7 +41,9 @@ def own_schema(source: Any) -> dict[str, Any]:
     if not isinstance(source, Path) or source.suffix.lower() not in PARQUET:
         return {}
     with _reading(source, Schema()):
-        return dict(json.loads((pq.read_schema(source).metadata or {}).get(b"offrl", "{}")))
+        about = pq.read_schema(source).metadata or {}
+        seal = {SEAL: about[SEAL.encode()].decode()} if SEAL.encode() in about else {}
+        return unsealed(json.loads(about.get(b"offrl", "{}")) | seal)
 
 
 def _open(source: Any, schema: Schema, wanted: Sequence[str], budget: Budget) -> Opened:
@@ -56,23 +61,15 @@ def _open(source: Any, schema: Schema, wanted: Sequence[str], budget: Budget) ->
 
 @contextmanager
 def _reading(source: Path | str, schema: Schema) -> Iterator[None]:
-    try:
-        if isinstance(source, Path) and not (source.is_file() and source.stat().st_size):
-            raise InputError(f"{source} is empty, or is not a regular file. Copy or write it again.")
-        yield
-    except InputError:
-        raise
-    except PermissionError as error:
-        raise InputError(f"{source} cannot be opened: {error}. Check its permissions.") from error
-    except MemoryError as error:
-        raise InputError(f"{source} does not fit in the free memory. Free some, or load less.") from error
-    except Exception as error:  # On damaged bytes, the decoders raise errors of almost every type.
-        if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
-            raise InputError(
-                f"{source} is not {schema.encoding or 'UTF-8'} text. Name its encoding, such as --encoding "
-                "cp1252 (Excel on Windows) or --encoding utf-16."
-            ) from error
-        raise InputError(
-            f"{source} is damaged or cut short ({type(error).__name__}: {error!s:.200}). Copy or write it "
-            "again."
-        ) from error
+    with reporting_damage(source):
+        if isinstance(source, Path):
+            require_content(source)
+        try:
+            yield
+        except (UnicodeError, pa.ArrowInvalid) as error:
+            if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+                raise InputError(
+                    f"{source} is not {schema.encoding or 'UTF-8'} text. Name its encoding, such as "
+                    "--encoding cp1252 (Excel on Windows) or --encoding utf-16."
+                ) from error
+            raise

@@ -8,10 +8,10 @@ from functools import reduce
 
 import numpy as np
 
-from offrl.data.log import count
 from offrl.data.tables import times
 from offrl.data.tables.labels import Labels, meaning, sort_key
 from offrl.data.tables.table import Table
+from offrl.data.wording import count
 from offrl.errors import InputError
 
 LONG_GAP = 10  # Times the usual step.
@@ -48,7 +48,7 @@ def any_blank(table: Table, names: Iterable[str | None]) -> np.ndarray:
     return reduce(np.logical_or, map(table.blank, filter(None, names)), np.zeros(len(table), bool))
 
 
-def refuse_blank(table: Table, row: int | np.integer, name: str) -> InputError:
+def blank_error(table: Table, row: int | np.integer, name: str) -> InputError:
     return InputError(
         f"{table.place(row, name)} is empty or NaN. Fill it in, or give --na NaN to drop such rows and end "
         "their episodes there."

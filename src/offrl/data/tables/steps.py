@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offrl.data.log import count
 from offrl.data.schema import Schema
-from offrl.data.tables.series import Series, refuse_blank
+from offrl.data.tables.series import Series, blank_error
 from offrl.data.tables.table import Table
+from offrl.data.wording import count
 
 AT_EVERY_END = ("final observation", "offset leads outside the episode", "no next observation")
 """The reasons to drop a row that say nothing against the logs."""
@@ -17,7 +17,7 @@ AT_EVERY_END = ("final observation", "offset leads outside the episode", "no nex
 
 @dataclass(frozen=True)
 class Steps:
-    """The first five have an entry for each transition. Rows are the table's own."""
+    """The first six have an entry for each transition. Rows are the table's own."""
 
     observed: np.ndarray  # [transitions, history or 1]: the rows that the policy sees, oldest first.
     following: np.ndarray  # The row that it sees next.
@@ -184,7 +184,7 @@ def _missing(
         blank = series.blank(names) & needed
         if blank.any() and not schema.na:
             row = series.rows[blank].min()
-            raise refuse_blank(table, row, next(name for name in names if table.blank(name)[row]))
+            raise blank_error(table, row, next(name for name in names if table.blank(name)[row]))
         missing |= blank
     return missing
 

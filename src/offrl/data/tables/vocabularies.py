@@ -8,11 +8,11 @@ from decimal import Decimal
 
 import numpy as np
 
-from offrl.data.log import count
-from offrl.data.spaces import MAX_CHOICES
+from offrl.data.schema import MAX_CHOICES
 from offrl.data.tables.labels import meaning, sort_key
 from offrl.data.tables.names import fold
 from offrl.data.tables.table import Table
+from offrl.data.wording import count
 from offrl.errors import InputError
 from offrl.spec import Discrete
 

@@ -10,9 +10,9 @@ from typing import Any
 import lz4.frame
 import numpy as np
 
-from offrl.data.checks import as_column, as_flags, as_numbers, require_rows
+from offrl.data.arrays.checks import as_column, as_flags, as_numbers, require_rows
+from offrl.data.arrays.log import Arrays, label
 from offrl.data.formats import pickles
-from offrl.data.log import Arrays, label
 from offrl.data.memory import Budget, check_depth
 from offrl.errors import InputError
 from offrl.spec import Discrete, Route

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from offrl.data.arrays.log import Arrays, Log, label
 from offrl.data.episodes import first_rows, lengths
 from offrl.data.formats.rllib.fragments import Fragment
-from offrl.data.log import Arrays, Log, count, label
 from offrl.data.schema import Schema
+from offrl.data.wording import count
 from offrl.errors import InputError
 from offrl.spec import Discrete
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +57,7 @@ def _check_size(path: Path, metadata: pq.FileMetaData, names: list[str], budget:
     """Refuse by the declared size at once. The arrays themselves are claimed as they are decoded."""
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     size = sum(max(group.total_byte_size, 4 * group.num_rows * len(names)) for group in groups)
-    copy(budget).claim(f"{path}, as bytes,", (size,), np.dtype(np.uint8))
+    budget.require_room(str(path), size)
 
 
 def _steps(where: str, batch: pa.RecordBatch, budget: Budget) -> Fragment:

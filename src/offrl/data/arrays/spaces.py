@@ -6,17 +6,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from offrl.data.checks import describe
-from offrl.data.episodes import Cut
-from offrl.data.log import Log, count
+from offrl.data.arrays.checks import describe
+from offrl.data.arrays.cutting import Cut
+from offrl.data.arrays.log import Log
+from offrl.data.schema import MAX_CHOICES, UNBOUNDED
+from offrl.data.wording import count
 from offrl.errors import InputError
 from offrl.spec import Continuous, Discrete, Part
 
 Bounds = Mapping[str, Sequence[float] | None]
 """The action columns in order, each with its (low, high) if the user gave them."""
-
-MAX_CHOICES = 65_536
-UNBOUNDED = 1e38  # Environments often write the largest float32 for "no bound".
 
 
 def require_alike(logs: Sequence[Log]) -> None:

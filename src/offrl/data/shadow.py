@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from offrl.data import spaces
-from offrl.data.columns import column_names
-from offrl.data.loading import cut_logs
-from offrl.data.log import Log
+from offrl.data.arrays import spaces
+from offrl.data.arrays.assembly import cut_logs
+from offrl.data.arrays.log import Log
+from offrl.data.columns import action_names, column_names
+from offrl.data.formats.files import read_logs
 from offrl.data.memory import Budget
 from offrl.data.schema import Schema
 from offrl.data.tables import assembly, roles, series, steps
+from offrl.data.tables.gathering import read
 from offrl.data.tables.names import fold
-from offrl.data.tables.table import Table, read
+from offrl.data.tables.table import Table
 from offrl.errors import InputError
 from offrl.spec import MASK, Discrete, Observations, Part, Spec
 
@@ -28,13 +30,6 @@ class Shadow(NamedTuple):
     in_support: np.ndarray | None  # None where the ranges of the training logs are not known.
     observe: Callable[[np.ndarray], Observations]  # Some complete rows, with their history.
     warnings: Sequence[str]
-
-
-def action_names(spec: Spec) -> list[str]:
-    space = spec.action
-    if isinstance(space, Discrete):
-        return [space.name or "action"]
-    return list(space.names) or [f"action[{i}]" if space.size > 1 else "action" for i in range(space.size)]
 
 
 def of_tables(sources: Sequence[Any], schema: Schema, spec: Spec) -> Iterator[Shadow]:
@@ -151,7 +146,7 @@ def _logged(table: Table, episodes: np.ndarray, acted: np.ndarray) -> pd.DataFra
 
 def of_arrays(sources: Sequence[Any], schema: Schema, spec: Spec) -> Iterator[Shadow]:
     episodes = 0
-    for cut in cut_logs(sources, schema):
+    for cut in cut_logs(read_logs(sources, schema), schema):
         log, names = cut.log, action_names(spec)
         shapes = [(part.route, part.shape) for part in spaces.observation_parts([log], None)]
         if (

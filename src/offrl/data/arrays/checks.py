@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from offrl.data.log import Arrays, Log, label
+from offrl.data.arrays.log import Arrays, Log, label
 from offrl.errors import InputError
 
 

@@ -62,7 +62,3 @@ class Log:
 
 def label(name: str, route: Route) -> str:
     return "/".join([name, *map(str, route)])
-
-
-def count(number: int | np.integer, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

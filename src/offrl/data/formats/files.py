@@ -1,0 +1,82 @@
+"""Give each source to the reader of its format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from offrl.data.arrays.log import Log
+from offrl.data.damage import reporting_damage, require_content
+from offrl.data.formats import d3rlpy, d4rl, flat, minari, npz, rllib
+from offrl.data.formats.hdf5 import Hdf5
+from offrl.data.memory import Budget
+from offrl.data.schema import Schema, flag_of
+from offrl.data.sources import TABLE_SUFFIXES
+from offrl.data.wording import count
+from offrl.errors import InputError
+
+OPTIONS = ("obs", "action", "discrete", "segment", "action_scale", "as_d4rl", "ranges", "time_limit")
+
+
+def read_logs(sources: Sequence[Path | Mapping[str, Any]], schema: Schema) -> Iterator[Log]:
+    """A log for each source, but one for all of RLlib's files, as its episodes span them."""
+    if unused := [flag_of(option) for option in schema.to_json() if option not in OPTIONS]:
+        raise InputError(
+            f"Only tables take {', '.join(unused)}, and this data is not one. Leave that out, or if it is a "
+            f"table, end its name in one of {', '.join(TABLE_SUFFIXES)}."
+        )
+    budget, shards = Budget(), []
+    for source in sources:
+        if isinstance(source, Path) and rllib.wrote(source):
+            shards.append(source)
+        elif schema.time_limit:
+            raise InputError("Only tables and RLlib's files take --time-limit. Leave it out.")
+        else:
+            yield _read(source, budget)
+    if shards:
+        yield _read_rllib(shards, schema, budget)
+
+
+def _read_rllib(paths: Sequence[Path], schema: Schema, budget: Budget) -> Log:
+    fragments: list[rllib.Fragment] = []
+    for path in paths:
+        with reporting_damage(path):
+            fragments += rllib.read(path, budget)
+    origin = f"{paths[0]} (with {count(len(paths) - 1, 'more file')})" if paths[1:] else str(paths[0])
+    with reporting_damage(origin):
+        return rllib.join(origin, fragments, schema)
+
+
+def _read(source: Path | Mapping[str, Any], budget: Budget) -> Log:
+    if not isinstance(source, Path):
+        return flat.read("The data", source, source.__getitem__)
+    with reporting_damage(source):
+        return minari.read(source, budget) if source.is_dir() else _read_file(source, budget)
+
+
+def _read_file(path: Path, budget: Budget) -> Log:
+    """The content decides the format, whatever the file is called."""
+    require_content(path)
+    with path.open("rb") as stream:
+        is_zip = stream.read(2) == b"PK"
+    if is_zip:
+        return npz.read(path, budget)
+    if not h5py.is_hdf5(path):
+        raise InputError(
+            f"{path} is neither HDF5 nor NPZ. Give a D4RL, d3rlpy, RLlib or NPZ file, a Minari dataset's "
+            "folder, or a table whose name ends in its format, such as .csv."
+        )
+    with h5py.File(path, "r") as root:
+        file = Hdf5(root, str(path), budget)
+        if "episode_0" in file.names():
+            raise InputError(
+                f"{path} holds Minari episodes. Keep it as main_data.hdf5, beside metadata.json."
+            )
+        if "num_episodes" in file.names():
+            return d3rlpy.read_episodes(file)
+        if {"episode_terminals", "discrete_action"} & set(file.names()):
+            return d3rlpy.read_flat(file)
+        return d4rl.read(file)

@@ -1,0 +1,208 @@
+"""Read the columns that a schema names into a `Table`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from offrl.data.memory import Budget
+from offrl.data.schema import Schema
+from offrl.data.tables import files, layout, numbers
+from offrl.data.tables.batches import Batch, Opened
+from offrl.data.tables.formulas import Formula
+from offrl.data.tables.labels import Labels, as_text
+from offrl.data.tables.names import TIME, resembles
+from offrl.data.tables.roles import Roles, derived_from, expanded, named_columns
+from offrl.data.tables.table import Table
+from offrl.errors import InputError
+
+BYTES_PER_ROW, BYTES_PER_CELL = 48, 6  # A third of what ordering, cutting and pairing the rows takes.
+
+
+def read(source: Any, schema: Schema, budget: Budget, optional: Collection[str] = ()) -> Table:
+    """Read a file or a data frame. The `optional` options are dropped if their columns are absent."""
+    formulas = {name: Formula(name, text) for name, text in (schema.derive or {}).items()}
+    wanted = derived_from(named_columns(schema), formulas)
+    with files.opened(source, schema, wanted, budget) as opened:
+        schema = expanded(schema, opened, formulas, optional)
+        roles = Roles.of(schema, formulas)
+        table = _Gatherer(opened, schema, roles, budget).gather()
+    if opened.has_layout and (summary := layout.closing_summary(table.numbers.values())):
+        raise InputError(
+            f"{table.origin}, {table.unit} {table.lines[-1]} holds the {summary} of the rows above it. "
+            f"Leave it out with --skip-rows {table.lines[-1]}."
+        )
+    for name, formula in roles.formulas.items():
+        _derive(table, name, formula, roles)
+    for name, values in table.numbers.items():
+        too_large = np.abs(values) > np.finfo(np.float32).max
+        table.refuse(
+            name, too_large, "which is infinite, or too large for float32. Correct it, or give it to --na."
+        )
+    return table
+
+
+class _Gatherer:
+    """Converts batch by batch, so that the text of a large file is never held at once."""
+
+    def __init__(self, opened: Opened, schema: Schema, roles: Roles, budget: Budget) -> None:
+        self.opened, self.schema, self.roles, self.budget = opened, schema, roles, budget
+        self.positions = {name: opened.header.position(opened.origin, name) for name in roles.stored}
+        self.numeric = [name for name in roles.stored if name in roles.numeric]
+        self.decimal = schema.decimal
+        self.warnings: list[str] = []
+        self.converted: dict[str, list[np.ndarray]] = {name: [] for name in self.numeric}
+
+    def gather(self) -> Table:
+        lines: list[np.ndarray] = []
+        waiting: list[Batch] = []  # Numbers wait until some cell shows what the decimal mark is.
+        texts: dict[str, list[pa.Array]] = {
+            name: [] for name in self.roles.stored if name in self.roles.textual
+        }
+        times: list[pa.Array] = []
+        for batch in self.opened.batches:
+            batch = self._data_rows(batch, is_first=not lines)
+            if not len(batch.lines):
+                continue
+            cells = {
+                name: numbers.without_marks(batch.columns[position], self.schema.na or ())
+                for name, position in self.positions.items()
+            }
+            size = (BYTES_PER_ROW + BYTES_PER_CELL * len(cells)) * len(batch.lines)
+            size += sum(column.nbytes for name, column in cells.items() if name not in self.converted)
+            if not lines:
+                self.budget.require_room(self.opened.origin, size * self.opened.rows // len(batch.lines))
+                self._doubt_order(batch)
+            self.budget.take(self.opened.origin, size)
+            lines.append(batch.lines)
+            for name, chunks in texts.items():
+                chunks.append(self._as_text(name, cells[name]))
+            if self.schema.time in cells:
+                times.append(cells[self.schema.time])
+            waiting.append(Batch(batch.lines, [cells[name] for name in self.numeric]))
+            self.decimal = self.decimal or numbers.evident_mark(waiting[-1].columns)
+            while waiting and (self.decimal or not any(map(numbers.is_text, waiting[0].columns))):
+                self._convert(waiting.pop(0))
+        if not lines:
+            raise InputError(f"{self.opened.origin} has no rows. Log at least one step.")
+        while waiting:
+            self._refuse_ambiguous(waiting[0])
+            self._convert(waiting.pop(0))
+
+        if len({chunk.type for chunk in times}) > 1:
+            times = list(map(as_text, times))
+        return Table(
+            self.opened.origin,
+            self.opened.unit,
+            np.concatenate(lines),
+            self.schema,
+            {name: np.concatenate(self.converted.pop(name)) for name in self.numeric},
+            {name: Labels.of(pa.chunked_array(chunks)) for name, chunks in texts.items()},
+            pa.chunked_array(times) if times else None,
+            self.decimal,
+            self.warnings,
+        )
+
+    def _data_rows(self, batch: Batch, is_first: bool) -> Batch:
+        skipped = np.isin(batch.lines, self.schema.skip_rows or ())
+        for row in np.flatnonzero(skipped)[:8]:
+            if numbers.could_be_number(self._numeric_cells(batch, row)).any():
+                self.warnings.append(f"{self._row(batch, row)} holds numbers, and --skip-rows leaves it out.")
+        kept = ~skipped
+        if self.opened.has_layout:
+            kept &= ~layout.empty_rows(batch.columns)
+            if is_first and kept.any() and layout.are_units(self._numeric_cells(batch, row := kept.argmax())):
+                kept[row] = False
+                self.warnings.append(
+                    f"{self._row(batch, row)} has no numbers, so it is read as units and left out. Confirm "
+                    f"that with --skip-rows {batch.lines[row]}."
+                )
+        return (
+            batch if kept.all() else Batch(batch.lines[kept], [each.filter(kept) for each in batch.columns])
+        )
+
+    def _doubt_order(self, batch: Batch) -> None:
+        if self.schema.time or self.schema.one_step:
+            return
+        for position, name in enumerate(self.opened.header.names):
+            is_spare_time = resembles(name, TIME) and position not in self.positions.values()
+            if is_spare_time and layout.run_backwards(batch.columns[position]):
+                self.warnings.append(
+                    f"{self.opened.origin} seems to have its newest row first, and is read in that order. To "
+                    f"sort it, give --time '{name}'."
+                )
+
+    def _row(self, batch: Batch, row: int | np.integer) -> str:
+        return f"{self.opened.origin}, {self.opened.unit} {batch.lines[row]}"
+
+    def _numeric_cells(self, batch: Batch, row: int | np.integer) -> pa.Array:
+        cells = [batch.columns[self.positions[name]][int(row)].as_py() for name in self.numeric]
+        text = pa.array([str(cell) for cell in cells if cell is not None], pa.string())
+        return numbers.without_marks(text, self.schema.na or ()).drop_null()
+
+    def _as_text(self, name: str, cells: pa.Array) -> pa.Array:
+        if pa.types.is_nested(cells.type):
+            raise InputError(
+                f"{self.opened.origin}: column '{name}' holds {cells.type}. Give one label a row."
+            )
+        return as_text(cells)
+
+    def _convert(self, batch: Batch) -> None:
+        mark = self.decimal or "."
+        codes = numbers.parse(pa.array(self.schema.na or ["nan"], pa.string()), mark)[0]
+        for name, cells in zip(self.numeric, batch.columns, strict=True):
+            values, wrong = numbers.parse(cells, mark)
+            if wrong.any():
+                raise self._not_a_number(batch, name, cells, int(wrong.argmax()))
+            if self.schema.na:
+                stored = np.float32 if cells.type == pa.float32() else float
+                values = np.where(np.isin(values, codes.astype(stored)), np.nan, values)
+            with np.errstate(over="ignore"):  # `read` reports these, with their place.
+                self.converted[name].append(
+                    values if name in self.roles.precise else values.astype(np.float32)
+                )
+
+    def _not_a_number(self, batch: Batch, name: str, cells: pa.Array, row: int) -> InputError:
+        cure = (
+            f"Correct it, give it to --na if it marks a missing value, or give --skip-rows {batch.lines[row]}"
+        )
+        if numbers.is_text(cells) and numbers.could_be_number(cells[row : row + 1])[0]:
+            cure = f"The decimal mark here is '{self.decimal}'. Use one throughout, or give --decimal"
+        elif name in (self.schema.obs or ()):
+            cure += ". If the column holds labels, give it to --categorical"
+        elif name in (self.schema.action or ()):
+            cure += ". If the actions are labels, give --discrete"
+        shown = str(cells[row].as_py())[:60]
+        return InputError(
+            f"{self._row(batch, row)}, column '{name}' is {shown!r}, which is not a number. {cure}."
+        )
+
+    def _refuse_ambiguous(self, batch: Batch) -> None:
+        marks = "," if self.opened.commas_separate else ".,"
+        for name, cells in zip(self.numeric, batch.columns, strict=True):
+            if numbers.is_text(cells) and (unclear := numbers.ambiguous(cells, marks)).any():
+                row = int(unclear.argmax())
+                raise InputError(
+                    f"{self._row(batch, row)}, column '{name}' is '{cells[row]}', and nothing shows whether "
+                    "that mark sets off decimals or thousands. Name the decimal mark: --decimal . or "
+                    "--decimal ,"
+                )
+
+
+def _derive(table: Table, name: str, formula: Formula, roles: Roles) -> None:
+    missing = np.zeros(len(table), bool)
+    for column in formula.numeric | formula.textual:
+        missing |= table.blank(column)
+    values = formula(table.numbers, lambda column, label: table.labels[column].indices([label]) == 0)
+    table.numbers[name] = values = np.where(missing, np.nan, values)
+    if not table.schema.na:
+        table.refuse(
+            name, np.isnan(values) & ~missing, "as --derive is undefined there. Guard it with where()."
+        )
+    if name in roles.textual:
+        table.labels[name] = Labels.of(pa.chunked_array([as_text(pa.array(values))]))
+    if name == table.schema.time:
+        table.times = pa.chunked_array([values])
