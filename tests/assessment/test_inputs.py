@@ -41,7 +41,7 @@ def test_a_function_sees_observations_as_they_were_logged():
     level = arrays["observations"]
     del arrays["next_observations"]
     arrays["observations"] = {"tank": (level, 2 * level), "air": 3 * level}
-    evidence = offrl.assess(lambda seen: (seen["air"] - seen["tank"][1]) / 9, arrays).evidence
+    evidence = offrl.assess(lambda seen: (seen["air"] - seen["tank"][1]) / 9, arrays)._evidence
     np.testing.assert_allclose(evidence.proposed_actions[:5], level[:5] / 9, atol=1e-6)
 
 
@@ -81,7 +81,7 @@ def test_better_is_withheld_on_training_episodes(plant):
 
     scaler = offrl.policy.ObservationScaler.identity(plant.data.spec)
     found = judge(Trained(scaler, None, {"sketch": sketch(plant.data)}), plant)
-    assert found.lower_bound > found.margin
+    assert found.gain_interval[0] > found.margin
     assert (found.verdict, outcomes(found)["unseen episodes"]) == ("inconclusive", "failed")
 
 

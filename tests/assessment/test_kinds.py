@@ -10,7 +10,7 @@ import offrl
 from offrl.assessment import fit_models, judge
 from offrl.assessment.episodes import Episodes
 from offrl.assessment.frames import observations_of
-from offrl.assessment.scope import kind_of_log
+from offrl.assessment.log_checks import kind_of_log
 from offrl.assessment.simulator import redraw
 from offrl.assessment.structure import find_structure
 from tests.assessment.plants import outcomes, regulate

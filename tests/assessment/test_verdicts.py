@@ -27,7 +27,7 @@ def test_a_real_gain_is_found_and_measured(plant):
     assert found.summary.startswith(
         "The policy is better than the logged controller: reward per episode would rise"
     )
-    assert (found.remedies, found.lower_bound) == ((), found.gain_interval[0])
+    assert found.remedies == ()
 
 
 def test_a_sign_flip_is_worse(plant):
@@ -81,7 +81,7 @@ def test_a_policy_is_judged_with_its_own_scalers_and_bounds(plant):
 
 def test_the_evidence_shows_the_logs_beside_the_policy(plant):
     found = judge(regulate(1), plant)
-    evidence = found.evidence
+    evidence = found._evidence
     assert (evidence.observation_names, evidence.action_names) == (("observation",), ("valve",))
     np.testing.assert_array_equal(evidence.logged_actions, plant.data.actions)
     np.testing.assert_allclose(evidence.proposed_actions, -plant.data.observations["observation"], atol=1e-5)
@@ -113,7 +113,6 @@ def test_logs_without_noise_name_the_action_to_vary():
     found = offrl.assess(regulate(1), plant_logs(episodes=20, noise=0))
     assert (found.verdict, found.gain, found.gain_interval) == ("inconclusive", None, None)
     assert "deliberate variation of 'valve'" in found.remedies[0]
-    assert found.lower_bound == -np.inf
 
 
 def test_a_delay_turns_a_good_gain_into_a_bad_one():
@@ -129,7 +128,7 @@ def test_a_delay_turns_a_good_gain_into_a_bad_one():
         with mock.patch("offrl.assessment.simulator.SLACKENING", 0):
             trusting = judge(regulate(gain), models)
         assert (found.gain, found.gain_interval[1]) == (trusting.gain, trusting.gain_interval[1])
-        assert (found.lower_bound < trusting.lower_bound) == leans
+        assert (found.gain_interval[0] < trusting.gain_interval[0]) == leans
 
 
 def test_one_long_episode_is_one_start_and_too_few():

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offrl.assessment.frames import Columns, Limits, frames_of
+from offrl.assessment.scope import too_wide
 from offrl.data import Dataset
 from offrl.data.episodes import first_rows, lengths
 from offrl.spec import Continuous, Discrete
@@ -68,11 +69,8 @@ class Episodes:
     def followed(self) -> np.ndarray:
         """Whether the next frame was logged. After a terminal, many formats hold only a placeholder."""
         repeated = (self.frames == self.following).all(axis=1) & self.data.terminals
-        return (
-            ~self.data.terminals
-            if 2 * repeated.sum() > self.data.terminals.sum()
-            else ~np.zeros_like(repeated)
-        )
+        placeholders = 2 * repeated.sum() > self.data.terminals.sum()
+        return ~(self.data.terminals & placeholders)
 
     @cached_property
     def columns(self) -> Columns:
@@ -107,10 +105,8 @@ class Episodes:
         space, actions = self.spec.action, self.data.actions
         assert isinstance(space, Continuous)
         low, high = actions.min(axis=0), actions.max(axis=0)
-        stated, guessed = (
-            np.array([space.low, space.high], np.float32),
-            Limits.around(actions, ACTION_OVERHANG),
-        )
+        stated = np.array([space.low, space.high], np.float32)
+        guessed = Limits.around(actions, ACTION_OVERHANG)
         return Limits(
             np.where(stated[0] < low, stated[0], np.where(low < high, guessed.low, -np.inf)),
             np.where(stated[1] > high, stated[1], np.where(low < high, guessed.high, np.inf)),
@@ -123,7 +119,7 @@ class Episodes:
         amounts, starts = self.columns.amounts, self.starts[1:]
         if not len(amounts) or not len(starts):
             return continued
-        scaled = self.columns.gain[amounts]
+        scaled = self.columns.inverse_deviation[amounts]
         ends, beginnings = self.following[starts - 1][:, amounts], self.frames[starts][:, amounts]
         gaps = np.square((beginnings - ends) * scaled).sum(axis=1)
         strides = np.square((self.following - self.frames)[:, amounts] * scaled).sum(axis=1)
@@ -132,6 +128,10 @@ class Episodes:
             # A cut may drop a row, so the gap can be two strides.
             continued[1:] = (gaps <= 4 * np.quantile(strides, 0.99)) & ~self.data.terminals[starts - 1]
         return continued if continued.mean() >= 0.4 else np.zeros(len(self), bool)
+
+    @property
+    def is_series(self) -> bool:
+        return not too_wide(self.data) and bool(self.continued.any())
 
     def so_far(self, values: np.ndarray) -> np.ndarray:
         """For each row, the sum of its episode's values up to and including it."""
@@ -160,6 +160,7 @@ class Episodes:
         return np.concatenate(flat, axis=-1, dtype=np.float32)
 
     def cause(self, window: Window, action: np.ndarray, lags: int) -> np.ndarray:
+        """All that the next frame may depend on."""
         return np.concatenate([self.context(window, lags), action], axis=-1)
 
     def logged_cause(self, rows: np.ndarray, lags: int) -> np.ndarray:

@@ -16,7 +16,7 @@ MISFIT = 0.03  # The members share errors of about this share of the gain.
 # Beyond the logged range they all understate costs. This is that error, in deviations of the logged returns,
 # for a policy that is there on every step.
 FLATTERY = 3.0
-SLACK = 0.01  # Of the range.
+JUST_OUTSIDE = 0.01  # This share of the range beyond it still counts as inside.
 BLOCKS = 10
 
 
@@ -54,8 +54,8 @@ def estimate(
 
 def _share_outside(frames: np.ndarray, episodes: Episodes) -> float:
     low, high = episodes.frames.min(axis=0), episodes.frames.max(axis=0)
-    slack = SLACK * (high - low)
-    return float(((frames < low - slack) | (frames > high + slack)).any(axis=1).mean())
+    allowed = JUST_OUTSIDE * (high - low)
+    return float(((frames < low - allowed) | (frames > high + allowed)).any(axis=1).mean())
 
 
 def standard_error(values: np.ndarray) -> float:

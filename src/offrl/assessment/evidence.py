@@ -2,32 +2,59 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from offrl.assessment.episodes import Episodes
 from offrl.assessment.replay import Replay
-from offrl.assessment.results import Evidence, Trajectory
 from offrl.assessment.simulator import MEMBERS, Simulator
-from offrl.data.columns import blocks
+from offrl.assessment.wording import action_names, observation_names
 from offrl.data.quality import choice_name
 from offrl.spec import Discrete
 
-TRAJECTORIES, LONGEST_TRAJECTORY = 3, 1000
+SHOWN_ROWS, TRAJECTORIES, LONGEST_TRAJECTORY = 2000, 3, 1000
 
 
-def of_actions(episodes: Episodes, rows: np.ndarray, proposed: np.ndarray) -> Evidence:
-    """The part that needs no model. `proposed` holds the policy's coded actions at `rows`."""
-    *observed, acted, _ = blocks(episodes.data)
-    space = episodes.spec.action
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """One episode's observations, three ways. Each is [steps, len(observation_names)], of its own length."""
+
+    episode: int  # Its place among the episodes that were judged.
+    logged: np.ndarray
+    predicted: np.ndarray  # By a model that never saw it, from the first observation and the logged actions.
+    proposed: np.ndarray  # Had the policy run it.
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Arrays for a report. Those that need a model are empty where none could be fitted."""
+
+    observation_names: tuple[str, ...]
+    action_names: tuple[str, ...]
+    action_labels: tuple[str, ...]  # For discrete actions, the name of each choice.
+    logged_returns: np.ndarray  # [episodes]
+    logged_actions: np.ndarray  # At a sample of logged steps: [steps, actions], or [steps] of choices from 0.
+    proposed_actions: np.ndarray  # At the same steps.
+    trajectories: tuple[Trajectory, ...] = ()
+    episode_gains: np.ndarray = field(default_factory=lambda: np.empty(0))  # For each episode replayed.
+    distances: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """From a sample of the policy's states to the nearest logged one. 99% of held-out states are within 1."""
+    distance_steps: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # When each was reached.
+
+
+def of_actions(episodes: Episodes, proposed: np.ndarray, rng: np.random.Generator) -> Evidence:
+    """The part that needs no model. `proposed` holds the policy's coded actions at every logged row."""
+    data, space = episodes.data, episodes.spec.action
+    rows = np.sort(rng.permutation(len(data))[:SHOWN_ROWS])
+    labels = [choice_name(space, i) for i in range(space.size)] if isinstance(space, Discrete) else []
     return Evidence(
-        observation_names=tuple(name for block in observed for name in block.names),
-        action_names=tuple(acted.names),
-        action_labels=tuple(choice_name(space, i) for i in range(space.size))
-        if isinstance(space, Discrete)
-        else (),
+        observation_names=observation_names(data),
+        action_names=action_names(data),
+        action_labels=tuple(labels),
         logged_returns=episodes.returns,
-        logged_actions=episodes.data.actions[rows],
-        proposed_actions=episodes.decode(proposed),
+        logged_actions=data.actions[rows],
+        proposed_actions=episodes.decode(proposed[rows]),
     )
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from offrl.assessment.results import Check, Outcome
 
+MARGIN, WARY_MARGIN = 0.1, 0.5  # In deviations of the logged returns.
+
 
 @dataclass(frozen=True)
 class Finding:

@@ -25,9 +25,8 @@ from offrl.nn.mlp import MLP
 from offrl.training.loop import compiled
 
 LEARNING_RATE, TARGET_RATE = 0.003, 0.05
-SETTLED = (
-    0.1  # The most that the estimate may move in the last quarter, over its gain or the logs' deviation.
-)
+# The most that the estimate may move in the last quarter, over its gain or the logs' deviation.
+SETTLED = 0.1
 MOST_UPDATES = 30_000
 
 
@@ -117,9 +116,8 @@ def fit_values(
         each = [value(network, np.broadcast_to(choice, proposed.shape)) for choice in choices]
         return (np.stack(each, axis=1) * proposed).sum(axis=1)
 
-    needed = (
-        2 * worth[-1] / TARGET_RATE
-    )  # The target network carries a reward back one step in 1 / rate updates.
+    # The target network carries a reward back one step in 1 / rate updates.
+    needed = 2 * worth[-1] / TARGET_RATE
     blocks = -(-(updates or min(MOST_UPDATES, 2500 + int(1.5 * needed))) // BLOCK)
     rates = LEARNING_RATE * np.linspace(1, 0.02, blocks * BLOCK).reshape(blocks, BLOCK)
     sizes = (now.shape[1] + proposed.shape[1] + 2, HIDDEN, HIDDEN, 1)

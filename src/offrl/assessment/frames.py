@@ -74,7 +74,7 @@ class Columns:
     """How each column of a frame behaves. One that never changes within an episode is simply carried on."""
 
     mean: np.ndarray
-    gain: np.ndarray
+    inverse_deviation: np.ndarray  # 0 for a constant or a category.
     one_hot: tuple[np.ndarray, np.ndarray]  # For each extra feature, its column and the value that sets it.
     amounts: np.ndarray  # The columns that change by degrees,
     limits: Limits  # how far they may go,
@@ -92,11 +92,11 @@ class Columns:
         amounts = np.flatnonzero(changes & ~few)
 
         varies = np.array([len(values) > 1 and i not in categories for i, values in enumerate(distinct)])
-        gain = np.divide(1, both.std(axis=0, dtype=float), out=np.zeros(len(varies)), where=varies)
+        inverse = np.divide(1, both.std(axis=0, dtype=float), out=np.zeros(len(varies)), where=varies)
         pairs = np.array([(i, value) for i in categories for value in distinct[i]]).reshape(-1, 2)
         return Columns(
             mean=both.mean(axis=0, dtype=float).astype(np.float32),
-            gain=gain.astype(np.float32),
+            inverse_deviation=inverse.astype(np.float32),
             one_hot=(pairs[:, 0].astype(int), pairs[:, 1]),
             amounts=amounts,
             limits=Limits.around(following[:, amounts], OVERHANG),
@@ -107,10 +107,10 @@ class Columns:
 
     def features(self, frames: np.ndarray) -> np.ndarray:
         """Standardised numbers, then each category one-hot."""
-        standard, (columns, values) = (frames - self.mean) * self.gain, self.one_hot
-        return (
-            np.concatenate([standard, frames[..., columns] == values], axis=-1) if len(columns) else standard
-        )
+        standard, (columns, values) = (frames - self.mean) * self.inverse_deviation, self.one_hot
+        if not len(columns):
+            return standard
+        return np.concatenate([standard, frames[..., columns] == values], axis=-1)
 
     def label_outputs(self) -> Iterator[tuple[Label, slice]]:
         """Each label, and where its kinds lie among those of all."""

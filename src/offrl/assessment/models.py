@@ -11,13 +11,12 @@ from offrl.assessment.episodes import Episodes, Window
 from offrl.assessment.estimates import estimate, standard_error
 from offrl.assessment.novelty import Novelty
 from offrl.assessment.replay import draw, replay, replay_in_series, sample_episodes
+from offrl.assessment.scope import FEWEST_EPISODES, can_model, too_wide
 from offrl.assessment.simulator import Simulator
 from offrl.assessment.structure import Structure, find_structure
 from offrl.data import Dataset
 from offrl.data.selection import select_episodes
 
-FEWEST_EPISODES, FEWEST_STEPS = 10, 100
-WIDEST = 256  # Observed numbers at one moment.
 MOST_STEPS = 150_000
 
 
@@ -35,7 +34,7 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class Models:
-    """Make one with `fit_models`, and give it to `judge`."""
+    """Make one with `fit_models`, and give it to `judge`. Its fields are internal."""
 
     data: Dataset
     episodes: Episodes  # Of `data`, or of a sample where it is large.
@@ -46,8 +45,8 @@ class Models:
 def fit_models(data: Dataset, *, seed: int = 0) -> Models:
     """Learn how the logged system and its controller behave. This is nearly all of an assessment's cost."""
     rng = np.random.default_rng(seed)
-    episodes = _affordable(Episodes(data), rng)
-    if too_small(episodes) or too_wide(episodes):
+    episodes = Episodes(_affordable(data, rng))
+    if not can_model(episodes.data):
         return Models(data, episodes, seed, None)
 
     structure = find_structure(episodes, rng)
@@ -65,27 +64,15 @@ def fit_models(data: Dataset, *, seed: int = 0) -> Models:
     logged = episodes.returns[replayed]
     clone_gain = estimate(replay_in_series(simulator, replayed, greedy, rng), episodes, replayed).gain
     errors = replay(simulator, replayed, as_logged, rng, own_luck=False).returns.mean(axis=0) - logged
-    fit = Fit(
-        *(simulator, structure, clone, Novelty(episodes, rng), replayed, clone_gain),
-        reproduction_error=float(errors.mean()),
-        reproduction_noise=standard_error(errors),
-    )
+    novelty, error, noise = Novelty(episodes, rng), float(errors.mean()), standard_error(errors)
+    fit = Fit(simulator, structure, clone, novelty, replayed, clone_gain, error, noise)
     return Models(data, episodes, seed, fit)
 
 
-def too_small(episodes: Episodes) -> bool:
-    return len(episodes) < FEWEST_EPISODES or len(episodes.data) < FEWEST_STEPS
-
-
-def too_wide(episodes: Episodes) -> bool:
-    spec = episodes.spec
-    return bool(spec.images) or spec.features // max(spec.history, 1) + spec.action.size > WIDEST
-
-
-def _affordable(episodes: Episodes, rng: np.random.Generator) -> Episodes:
+def _affordable(data: Dataset, rng: np.random.Generator) -> Dataset:
     """Large logs are sampled in runs of neighbouring episodes, so that a series stays one."""
-    if len(episodes.data) <= MOST_STEPS or too_wide(episodes):
-        return episodes
-    run = np.arange(len(episodes)) // FEWEST_EPISODES
-    wanted = max(5, round((run[-1] + 1) * MOST_STEPS / len(episodes.data)))
-    return Episodes(select_episodes(episodes.data, rng.permutation(run[-1] + 1)[run] < wanted))
+    if len(data) <= MOST_STEPS or too_wide(data):
+        return data
+    run = np.arange(data.ends.sum()) // FEWEST_EPISODES
+    wanted = max(5, round((run[-1] + 1) * MOST_STEPS / len(data)))
+    return select_episodes(data, rng.permutation(run[-1] + 1)[run] < wanted)

@@ -163,6 +163,5 @@ def _losses(loss: Loss, outputs: Array, targets: Array) -> tuple[Array, Array]:
     deviation = jnp.exp(logarithm := log_deviation(spread, jnp))
     surprise = (mean - targets) / deviation
     # Weighting by the deviation keeps the hard rows from being written off as noise.
-    return jax.lax.stop_gradient(deviation) * (
-        optax.huber_loss(surprise, delta=10) + logarithm
-    ), surprise.clip(-10, 10)
+    losses = jax.lax.stop_gradient(deviation) * (optax.huber_loss(surprise, delta=10) + logarithm)
+    return losses, surprise.clip(-10, 10)

@@ -24,7 +24,7 @@ ROWS_AT_ONCE, SCORED_ROWS = 2048, 8000
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     mean: np.ndarray
-    gain: np.ndarray
+    inverse_deviation: np.ndarray
     weights: Weights
     loss: Loss
     error: float  # The logarithm of the first member's, on the rows that it left out.
@@ -45,7 +45,8 @@ class Ensemble:
         if inputs.shape[-2] > ROWS_AT_ONCE:
             chunks = np.array_split(inputs, -(-inputs.shape[-2] // ROWS_AT_ONCE), axis=-2)
             return np.concatenate(list(map(self._outputs, chunks)), axis=-2)
-        return self.weights.outputs((inputs - self.mean) * self.gain, activation_for(self.loss, np))
+        standard = (inputs - self.mean) * self.inverse_deviation
+        return self.weights.outputs(standard, activation_for(self.loss, np))
 
 
 class _Problem(NamedTuple):
@@ -80,9 +81,9 @@ def fit_ensemble(
     linear plant stays linear. The outputs marked `only_sloped` get nothing from the network.
     """
     mean, deviation = inputs.mean(axis=0, dtype=float), inputs.std(axis=0, dtype=float)
-    gain = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-6)
-    mean, gain = mean.astype(np.float32), gain.astype(np.float32)
-    standard, targets = (inputs - mean) * gain, targets.astype(np.float32)
+    inverse = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 1e-6)
+    mean, inverse = mean.astype(np.float32), inverse.astype(np.float32)
+    standard, targets = (inputs - mean) * inverse, targets.astype(np.float32)
     updates = min(updates, max(FEWEST_UPDATES, MOST_PASSES * len(inputs) // BATCH))
 
     marks = np.broadcast_to(sloped, (inputs.shape[1], targets.shape[1]))
@@ -97,7 +98,7 @@ def fit_ensemble(
     sparsity = HEAVY if tune and member(0, HEAVY).error < member(0, LIGHT).error - WORTH_HEAVY else LIGHT
     weights, errors = zip(*(member(index, sparsity) for index in range(len(counts))), strict=True)
     stacked = Weights(*(np.stack(arrays, dtype=np.float32) for arrays in zip(*weights, strict=True)))
-    return Ensemble(mean, gain, stacked, loss, errors[0])
+    return Ensemble(mean, inverse, stacked, loss, errors[0])
 
 
 def least_squares(inputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

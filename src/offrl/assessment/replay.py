@@ -33,7 +33,7 @@ def sample_episodes(episodes: Episodes, rng: np.random.Generator) -> np.ndarray:
     """The episodes to replay, in order. Those of a series are neighbours."""
     longest = episodes.horizon if episodes.stops.any() else episodes.lengths.mean()
     number = min(len(episodes), max(FEWEST_EPISODES, int(STEPS / longest)))
-    if episodes.continued.any():
+    if episodes.is_series:
         return np.arange(len(episodes) - number, len(episodes))
     return np.sort(rng.choice(len(episodes), number, replace=False))
 
@@ -52,11 +52,8 @@ def replay(
     `shift` [members, episodes, amounts] is added to the first frames.
     """
     episodes = simulator.episodes
-    starts, lengths, horizons = (
-        episodes.starts[chosen],
-        episodes.lengths[chosen],
-        _horizons(episodes, chosen, rng),
-    )
+    starts, lengths = episodes.starts[chosen], episodes.lengths[chosen]
+    horizons = _horizons(episodes, chosen, rng)
     window = episodes.window(np.tile(starts, (MEMBERS, 1)), simulator.moments)
     if shift is not None:
         window = window._replace(frames=episodes.columns.moved(window.frames, shift[:, :, None], rng))

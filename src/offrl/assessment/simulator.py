@@ -18,10 +18,8 @@ from offrl.assessment.structure import Structure
 MEMBERS = 5
 CHANGE_UPDATES, REWARD_UPDATES, CHANCE_UPDATES, TRIAL_UPDATES = 2500, 3000, 2000, 1000
 REWARD_LAGS = 4  # Tried for the reward even where the state needs no past.
-WORTH_A_PAST, LEAST_FROM_A_PAST = (
-    0.1,
-    0.01,
-)  # What they must explain of the reward's error, and of its variance.
+WORTH_A_PAST = 0.1  # The share of the reward's error that they must explain,
+LEAST_FROM_A_PAST = 0.01  # and of its variance.
 
 MOST_STRETCH = 3.0  # Luck grows and shrinks with the noise that a state and action bring, up to this factor.
 
@@ -108,7 +106,7 @@ class Simulator:
     def slackened(self, external: np.ndarray) -> Simulator:
         """The same models, except that a departure from the log dies away more slowly. They need lags."""
         slack, amounts = copy.copy(self), self.columns.amounts
-        pull = -self.trend[amounts].diagonal() * self.columns.gain[amounts]
+        pull = -self.trend[amounts].diagonal() * self.columns.inverse_deviation[amounts]
         slack.slack = (SLACKENING * pull).clip(0, MOST_SLACK) * ~external
         return slack
 
@@ -163,7 +161,7 @@ class Simulator:
             pieces += [window.actions[..., -1, :]]
         if self.lags:
             # A forecast from the past sees through sensor noise.
-            pieces += [now[..., amounts] + cause @ self.trend * self.columns.gain[amounts]]
+            pieces += [now[..., amounts] + cause @ self.trend * self.columns.inverse_deviation[amounts]]
         return np.concatenate(pieces, axis=-1)
 
     def _for_reward(self, event: np.ndarray, stops: np.ndarray, window: Window, lags: int) -> np.ndarray:

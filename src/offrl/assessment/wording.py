@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from offrl.assessment.results import Interval, Verdict
+from offrl.assessment.episodes import Episodes
+from offrl.assessment.estimates import Estimate
+from offrl.assessment.results import Verdict
 from offrl.data import Dataset
 from offrl.data.columns import blocks
 
@@ -14,29 +18,37 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value + 0.0:.3g}"
 
 
-def named_actions(data: Dataset, marked: np.ndarray | None = None) -> str:
-    *_, acted, _ = blocks(data)
-    return ", ".join(f"'{name}'" for i, name in enumerate(acted.names) if marked is None or marked[i])
+def action_names(data: Dataset) -> tuple[str, ...]:
+    return tuple(name for block in blocks(data) if block.role == "action" for name in block.names)
 
 
-def named_observations(data: Dataset, columns: np.ndarray) -> str:
-    *observed, _, _ = blocks(data)
-    names = [name for block in observed for name in block.names]
-    return ", ".join(f"'{names[column]}'" for column in columns)
+def observation_names(data: Dataset) -> tuple[str, ...]:
+    return tuple(name for block in blocks(data) if block.role == "observation" for name in block.names)
 
 
-def summary(
-    data: Dataset, verdict: Verdict, gain: float | None, interval: Interval | None, doubt: str
-) -> str:
+def quoted(names: Sequence[str], which: np.ndarray | None = None) -> str:
+    """All of them, or those that a mask or some indices pick."""
+    return ", ".join(f"'{name}'" for name in (names if which is None else np.array(names)[which]))
+
+
+def has_costs(data: Dataset) -> bool:
+    return "cost" in (data.schema or {})
+
+
+def episode_word(data: Dataset) -> str:
+    return "decision" if data.ends.all() else "episode"
+
+
+def summary(data: Dataset, verdict: Verdict, found: Estimate | None, doubt: str) -> str:
     """`doubt` holds the words of a check that failed, if any did."""
     because = doubt[:1].lower() + doubt[1:].split(". ")[0].removesuffix(".") + "."
-    if gain is None or interval is None:
+    if found is None:
         return f"These logs cannot tell whether the policy is better: {because}"
 
-    cost = "cost" in (data.schema or {})
+    gain, cost = found.gain, has_costs(data)
     sign = 1 if gain >= 0 else -1
-    low, high = sorted(sign * end for end in interval)
-    what = f"{'cost' if cost else 'reward'} per {'decision' if data.ends.all() else 'episode'}"
+    low, high = sorted([sign * found.low, sign * found.high])
+    what = f"{'cost' if cost else 'reward'} per {episode_word(data)}"
     direction = "rise" if (gain >= 0) != cost else "fall"
     change = f"{what} would {direction} by {number(abs(gain))} ({number(low)} to {number(high)})"
     if verdict != "inconclusive":
@@ -44,3 +56,15 @@ def summary(
     if doubt:
         return f"The models say that {change}, but that cannot be relied on: {because}"
     return f"The policy is not clearly better or worse than the logged controller: {change}."
+
+
+def what_would_narrow(episodes: Episodes, found: Estimate, margin: float) -> str:
+    """The remedy for an interval that settles nothing."""
+    room, reach = abs(found.gain) - margin, (found.high - found.low) / 2
+    if room > reach / 5:
+        needed = float(f"{len(episodes) * max(1.5, (reach / room) ** 2):.1e}")
+        return f"Log more episodes: if the estimate holds, about {needed:,.0f} in all would settle it."
+    if reach > margin:
+        names = quoted(action_names(episodes.data))
+        return f"Narrow the interval with more episodes, or with more deliberate variation of {names}."
+    return f"Only a live trial can settle a difference of about {number(margin)} or less."

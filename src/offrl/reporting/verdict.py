@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offrl.assessment import Assessment, Evidence
-from offrl.assessment.wording import number
+from offrl.assessment import Assessment
+from offrl.assessment.evidence import Evidence
+from offrl.assessment.wording import episode_word, has_costs, number
 from offrl.data import Dataset, summarise
 from offrl.reporting import verdict_plots as plots
 from offrl.reporting.pages import write_page
@@ -38,8 +39,8 @@ def write_report(
     path: Path, found: Assessment, logs: Dataset, about: Mapping[str, Any], selection: Selection | None = None
 ) -> Path:
     """`about` is the policy's, and is empty for a function."""
-    evidence, read = found.evidence, summarise(logs)
-    is_cost = "cost" in (logs.schema or {})
+    evidence, read = found._evidence, summarise(logs)
+    is_cost = has_costs(logs)
     write_page(
         path,
         "verdict.html",
@@ -53,23 +54,24 @@ def write_report(
         selection=selection,
         score="cost" if is_cost else "reward",
         sign=-1 if is_cost else 1,
-        episode="decision" if logs.ends.all() else "episode",
+        episode=episode_word(logs),
         pictures=_pictures(found),
         choices=_choices(evidence) if evidence.action_labels else None,
-        trial_episodes=trial_episodes(found),
+        trial_episodes=_trial_episodes(found),
     )
     return path
 
 
-def trial_episodes(found: Assessment) -> int | None:
+def _trial_episodes(found: Assessment) -> int | None:
     """For each side. Lehr's rule: enough to show the interval's low end at 5%, four times in five."""
-    if found.verdict != "better":
+    if found.verdict != "better" or not found.gain_interval:
         return None
-    return max(SHORTEST_TRIAL, math.ceil(16 * found.evidence.logged_returns.var() / found.lower_bound**2))
+    low, _ = found.gain_interval
+    return max(SHORTEST_TRIAL, math.ceil(16 * found._evidence.logged_returns.var() / low**2))
 
 
 def _pictures(found: Assessment) -> dict[str, Any]:
-    evidence, pictures = found.evidence, dict[str, Any]()
+    evidence, pictures = found._evidence, dict[str, Any]()
     if found.gain is not None and found.gain_interval:
         pictures["interval"] = plots.interval(found.gain, *found.gain_interval, found.margin)
     if len(evidence.episode_gains):

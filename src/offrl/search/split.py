@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from offrl.assessment.episodes import Episodes
-from offrl.assessment.models import too_wide
 from offrl.data import Dataset
 from offrl.data.selection import select_episodes
 from offrl.errors import InputError
@@ -31,7 +30,7 @@ def split(data: Dataset, holdout: float, seed: int) -> Split:
         )
     if data.start_times is not None:
         order, method = data.start_times.argsort(kind="stable"), "the latest"
-    elif "segment" in (data.schema or {}) or (not too_wide(episodes) and episodes.continued.any()):
+    elif "segment" in (data.schema or {}) or episodes.is_series:
         order, method = np.arange(len(episodes)), "the last of the series"
     else:
         order, method = np.random.default_rng(seed).permutation(len(episodes)), "drawn at random"

@@ -5,14 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from offrl.assessment import Assessment, PolicyFunction, fit_models, judge
-from offrl.assessment.controllers import Controller
-from offrl.assessment.episodes import Episodes
-from offrl.assessment.models import too_small
+from offrl.assessment import Assessment, PolicyFunction
+from offrl.assessment.judging import fit_and_judge
 from offrl.data import Dataset
-from offrl.data.digests import episodes_seen
 from offrl.data.schema import SchemaSource
-from offrl.data.selection import select_episodes
 from offrl.errors import check_counts
 from offrl.policy import Policy
 from offrl.runs import load_policy
@@ -34,9 +30,11 @@ def assess(
     """Judge from logs alone whether a policy is better than the controller that made them.
 
     Args:
-        policy: One of ours, or any function from a batch of observations to actions, both in the logs' units.
-            For discrete actions it may give probabilities, and it is given `mask` if it has that parameter.
-        data: Episodes that the policy was not trained on. Any that it was are left out, if enough remain.
+        policy: One of ours, the path of one, or any function from a batch of observations to actions, both in
+            the logs' units. For discrete actions a function may give probabilities, and it is given `mask`
+            if it has that parameter.
+        data: A dataset, or anything that `offrl.load` reads. Episodes that the policy was trained on are left
+            out, if enough others remain.
         report: Also write an HTML report here.
         force: Overwrite that file.
         seed: Fixes every random draw.
@@ -48,18 +46,10 @@ def assess(
         prepare_output(Path(report), force)
     policy = policy if isinstance(policy, Policy) or callable(policy) else load_policy(policy)
     about = policy.about if isinstance(policy, Policy) else {}
-    read = read_logs(data, about.get("schema"), schema, options)
-    logs, set_aside = read, 0
-    Controller(policy, Episodes(logs)).try_out()
-
-    seen = episodes_seen(about, logs)
-    if seen is not None and seen.any() and not seen.all():
-        fresh = select_episodes(logs, ~seen)
-        if not too_small(Episodes(fresh)):
-            logs, set_aside = fresh, int(seen.sum())
-    found = judge(policy, fit_models(logs, seed=seed), fqe=fqe, set_aside=set_aside)
+    logs = read_logs(data, about.get("schema"), schema, options)
+    found = fit_and_judge(policy, logs, seed=seed, fqe=fqe)
     if report is not None:
         from offrl.reporting.verdict import write_report  # Matplotlib is slow to import.
 
-        write_report(Path(report), found, read, about)
+        write_report(Path(report), found, logs, about)
     return found

@@ -6,17 +6,18 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from offrl.assessment import Models, fit_models, judge
-from offrl.assessment.episodes import Episodes
-from offrl.assessment.models import FEWEST_EPISODES, too_small, too_wide
-from offrl.errors import InputError, RunError
+from offrl.assessment import Models, fit_models
+from offrl.assessment.judging import judge_on_training_logs
+from offrl.assessment.scope import FEWEST_EPISODES, can_model
+from offrl.errors import InputError
 from offrl.policy import Policy
-from offrl.runs import load_policy
+from offrl.runs import SEARCH, load_policy
 from offrl.search import record
 from offrl.search.budget import Budget
 from offrl.search.candidates import CLONE, Candidate, Entrant, choose, entrants
 from offrl.search.split import Split
 from offrl.training.checkpoint import Checkpoint
+from offrl.training.session import DivergedError
 from offrl.workflows.train import train
 
 CANDIDATES = "candidates"
@@ -45,8 +46,7 @@ class Search:
         """The chosen candidate's name, and why."""
         field, tried = entrants(self.parts.training), self.record.candidates
         self.record.save(self.folder)
-        episodes = Episodes(self.parts.training)
-        comparable = not too_small(episodes) and not too_wide(episodes)
+        comparable = can_model(self.parts.training)
         if self.record.chosen is None:
             waiting = field[len(tried) :] if comparable else field[len(tried) : 1]
             for position, entrant in enumerate(waiting):
@@ -55,7 +55,7 @@ class Search:
             self.record.chosen = choose(tried).name
             self.record.save(self.folder)
         if self.record.chosen not in (entrant.name for entrant in field):
-            raise InputError(f"{self.folder / record.NAME} names no candidate. Start again with --force.")
+            raise InputError(f"{self.folder / SEARCH} names no candidate. Start again with --force.")
         return self.record.chosen, self._reason(comparable)
 
     def _try(self, entrant: Entrant, waiting: int, comparable: bool) -> Candidate:
@@ -69,7 +69,7 @@ class Search:
         try:
             # Two candidates that are well trained are worth more than four that are not.
             policy = self._train(entrant, max(spare, 0) / min(waiting, 2))
-        except RunError:
+        except DivergedError:
             if entrant.name == CLONE:
                 raise
             return replace(candidate, doubt="Its training diverged.")
@@ -80,7 +80,7 @@ class Search:
             self.say(f"Modelling the {self.parts.training.episodes:,} training episodes")
             self.models = fit_models(self.parts.training, seed=self.seed)
         with self.clock.timing("judging"):
-            return candidate.scored(judge(policy, self.models, comparing=True))
+            return candidate.scored(judge_on_training_logs(policy, self.models))
 
     def _train(self, entrant: Entrant, seconds: float) -> Policy:
         """In slices, each sized by the speed of the last. Stopping early changes no update before it."""

@@ -23,8 +23,8 @@ Where the logs have masks and it has a parameter `mask`, it is given them too.
 ROWS_AT_ONCE = 8192
 
 
-class Controller:
-    """Answers in an `Episodes`' codes: scaled amounts, or the probability of each choice."""
+class CodedPolicy:
+    """The policy being judged, answering in an `Episodes`' codes: scaled amounts, or each choice's chance."""
 
     def __init__(self, policy: Policy | PolicyFunction, episodes: Episodes) -> None:
         self.episodes, self.spec = episodes, episodes.spec
@@ -36,20 +36,24 @@ class Controller:
 
     def try_out(self) -> None:
         """Raise now what would otherwise be raised after the models are fitted."""
-        self.at(self.episodes.data.observations, np.arange(min(len(self.episodes.data), 101)))
+        self._at(self.episodes.data.observations, min(len(self.episodes.data), 101), logged=True)
 
     def predict(self, window: Window) -> np.ndarray:
         frames = window.frames.reshape(-1, *window.frames.shape[-2:])
         return self._coded(observations_of(self.spec, frames), logged=False).reshape(*window.step.shape, -1)
 
-    def at(self, observations: Observations, rows: np.ndarray) -> np.ndarray:
-        """Its answers at some rows of logged observations."""
+    def at_logged(self) -> np.ndarray:
+        return self._at(self.episodes.data.observations, len(self.episodes.data), logged=True)
+
+    def at_following(self) -> np.ndarray:
+        """After a terminal, the observation and its mask may be mere placeholders."""
+        return self._at(self.episodes.data.next_observations, len(self.episodes.data), logged=False)
+
+    def _at(self, observations: Observations, rows: int, logged: bool) -> np.ndarray:
         at_once = max(1, min(ROWS_AT_ONCE, 2**24 // self.spec.features))
-        chunks = np.array_split(rows, -(-len(rows) // at_once))
+        chunks = np.array_split(np.arange(rows), -(-rows // at_once))
         batches = ({name: array[chunk] for name, array in observations.items()} for chunk in chunks)
-        return np.concatenate(
-            [self._coded(batch, observations is self.episodes.data.observations) for batch in batches]
-        )
+        return np.concatenate([self._coded(batch, logged) for batch in batches])
 
     def _coded(self, observations: Observations, logged: bool) -> np.ndarray:
         rows, space = len(observations[self.spec.parts[0].name]), self.spec.action
