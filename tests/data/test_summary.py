@@ -1,9 +1,10 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from offrl.data import load, summarise
+from offrl.data import Dataset, load, summarise
 from tests.data.logs import steps
 
 
@@ -48,3 +49,12 @@ def test_an_image_is_one_column_and_choices_keep_their_numbers():
         "std": 100,
     }
     assert (action["min"], action["max"]) == (-1, 1)
+
+
+def test_all_that_a_dataset_shows_is_documented():
+    dataset, manual = load(steps()), (Path(__file__).parents[2] / "docs" / "data.md").read_text()
+    for name in (name for name in dir(dataset) if not name.startswith("_")):
+        assert f"`{name}`" in manual.partition("## The dataset")[2].partition("##")[0]
+        assert (
+            f"{name}:" in Dataset.__doc__ if name in Dataset.__annotations__ else vars(Dataset)[name].__doc__
+        )

@@ -13,25 +13,46 @@ import numpy as np
 from offrl.spec import Discrete, Observations, Spec
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Dataset:
-    """Transitions (s, a, r, s') in logged order, episode after episode. Make one with `offrl.load`."""
+    """Transitions (s, a, r, s') in logged order, episode after episode. `len` counts them.
+
+    Make one with `offrl.load`, and do not change its arrays.
+
+    Attributes:
+        spec: The observation's `parts`, the `action` space and the length of the `history`.
+        observations: For each part's name, an array [transitions, ...]. Where actions are masked, "mask"
+            holds those allowed.
+        actions: float32 [transitions, size], or if discrete int64 [transitions], counted from 0.
+        rewards: float32 [transitions]. A cost is negated.
+        next_observations: As `observations`. After a terminal whose successor was not logged: s again.
+        terminals: bool [transitions]: the task itself ended. Never set by a time-out.
+        ends: bool [transitions]: the last transition of its episode, however that ended.
+        returns: float64 [episodes]: the sum of the logged rewards, with those of rows that have no successor.
+        rows: The logged steps: the transitions, and the rows that gave none.
+        dropped: How many rows gave no transition, by reason.
+        warnings: What loaded, but deserves a look.
+        source: Where the data came from files, the keywords of `load` that read them again.
+        schema: The observed ranges and, for a table, the options that make `load` read later logs alike.
+        propensities: float64 [transitions]: how likely each logged action was, where the logs say.
+        start_times: float64 [episodes with transitions], where a table has a time. Dates are Unix seconds.
+    """
 
     spec: Spec
     observations: Observations
-    actions: np.ndarray  # float32 [transitions, size], or int64 [transitions] counted from 0
-    rewards: np.ndarray  # float32 [transitions]
-    next_observations: Observations  # After a terminal whose successor was not logged: s again.
-    terminals: np.ndarray  # bool [transitions]: the task itself ended. Never set by a time-out.
-    ends: np.ndarray  # bool [transitions]: the last transition of its episode, however that ended
-    returns: np.ndarray  # float64 [episodes]: every logged reward, those of dropped rows too
-    rows: int  # Logged steps: the transitions, and the rows that gave none.
-    dropped: Mapping[str, int] = field(default_factory=dict)  # Rows that gave no transition, by reason.
+    actions: np.ndarray
+    rewards: np.ndarray
+    next_observations: Observations
+    terminals: np.ndarray
+    ends: np.ndarray
+    returns: np.ndarray
+    rows: int
+    dropped: Mapping[str, int] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
-    source: Mapping[str, Any] | None = None  # JSON arguments of `load` that read these files again.
-    schema: Mapping[str, Any] | None = None  # Those that a policy keeps: column roles and logged ranges.
-    propensities: np.ndarray | None = None  # float64 [transitions]: how likely each logged action was
-    start_times: np.ndarray | None = None  # float64 [episodes with transitions], where a table has a time
+    source: Mapping[str, Any] | None = None
+    schema: Mapping[str, Any] | None = None
+    propensities: np.ndarray | None = None
+    start_times: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -41,10 +62,12 @@ class Dataset:
 
     @property
     def episodes(self) -> int:
+        """How many were logged, with any that are too short to give a transition."""
         return len(self.returns)
 
     @property
     def mean_return(self) -> float:
+        """The mean of `returns`."""
         return float(self.returns.mean())
 
     @cached_property
@@ -60,7 +83,7 @@ class Dataset:
             columns += [self.observations[part.name], self.next_observations[part.name][~self.terminals]]
         digest = hashlib.sha256()
         for column in columns:
-            for start in range(0, len(column), 4096):
+            for row in range(0, len(column), 4096):
                 # Adding zero turns -0.0 into 0.0.
-                digest.update((column[start : start + 4096].astype("<f4") + np.float32(0)).tobytes())
+                digest.update((column[row : row + 4096].astype("<f4") + np.float32(0)).tobytes())
         return digest.hexdigest()
