@@ -159,11 +159,18 @@ class Spec:
                 value = observation
                 for key in part.route:
                     value = value[key]
-                arrays[part.name] = np.array(value, part.dtype, copy=None, ndmin=min(len(part.shape), 1))
-            except (LookupError, TypeError, ValueError) as error:
+                with np.errstate(invalid="ignore"):  # Reported below.
+                    array = np.array(value, part.dtype, copy=None, ndmin=min(len(part.shape), 1))
+            except (LookupError, OverflowError, TypeError, ValueError) as error:
                 raise InputError(
                     f"The observation has no numbers for '{part.name}'. Give {self.describe_observation()}."
                 ) from error
+            if array is not value and array.dtype.kind != "f" and (array != value).any():
+                raise InputError(
+                    f"'{part.name}' holds values that {part.dtype} cannot hold. Give images unscaled, as "
+                    "they were in training."
+                )
+            arrays[part.name] = array
         return arrays
 
     def describe_observation(self) -> str:

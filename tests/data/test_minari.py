@@ -1,7 +1,7 @@
 import json
 import sys
+from pathlib import Path
 
-import h5py
 import minari
 import numpy as np
 import pytest
@@ -10,8 +10,8 @@ from gymnasium.envs.registration import EnvSpec
 from minari.serialization import serialize_space
 
 from offrl.data import load, write_minari
-from offrl.errors import InputError
-from offrl.spec import Category, Continuous, Discrete, Part
+from offrl.errors import InputError, RunError
+from offrl.spec import MASK, Category, Continuous, Discrete, Part
 from tests.data.logs import TORQUE, VECTOR, episode, steps, warned, write_with_minari
 
 every_format = pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
@@ -185,8 +185,8 @@ def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(h5py.Group, "__setitem__", full_disk)
-    with pytest.raises(InputError, match="No space left"):
+    monkeypatch.setattr(Path, "write_bytes", full_disk)
+    with pytest.raises(RunError, match="No space left"):
         write_minari(load(steps()), tmp_path / "out", dataset_id="out-v0")
     assert list(tmp_path.iterdir()) == []
 
@@ -200,3 +200,26 @@ def test_writing_refuses_a_used_folder_a_bad_id_and_other_spaces(tmp_path):
         write_minari(dataset, tmp_path / "out", dataset_id="out")
     with pytest.raises(InputError, match="do not fit"):
         write_minari(dataset, tmp_path / "out", dataset_id="out-v0", spaces=(serialize_space(TORQUE),) * 2)
+
+
+def masked_episode():
+    allowed = np.array([[1, 1, 0], [0, 1, 1], [1, 0, 0]], np.int8)
+    return episode(2, actions=np.array([0, 2]), infos={"action_mask": allowed, "speed": np.ones(3)})
+
+
+@every_format
+def test_action_masks_are_read_from_the_infos(tmp_path, data_format):
+    options = {"action_space": spaces.Discrete(3), "data_format": data_format}
+    dataset = load(write_with_minari(tmp_path / "set", [masked_episode()], **options))
+    assert dataset.observations[MASK].tolist() == [[1, 1, 0], [0, 1, 1]]
+    assert dataset.next_observations[MASK].tolist() == [[0, 1, 1], [1, 0, 0]]
+
+
+def test_masks_that_only_some_datasets_have_are_not_dropped_without_a_word(tmp_path):
+    both = [
+        write_with_minari(tmp_path / name, [each], action_space=spaces.Discrete(3))
+        for name, each in (("a", masked_episode()), ("b", episode(2, actions=np.array([0, 1]))))
+    ]
+    dataset = load(both)
+    assert not dataset.spec.masked
+    assert warned(dataset, "b/data has no action masks")

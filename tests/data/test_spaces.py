@@ -3,7 +3,7 @@ import pytest
 
 from offrl.data import load
 from offrl.errors import InputError
-from offrl.spec import Continuous, Discrete, Part
+from offrl.spec import Continuous, Discrete, Part, Spec
 from tests.data.logs import steps, warned
 
 
@@ -73,3 +73,11 @@ def test_nested_observations_become_sorted_parts():
 def test_parts_cannot_share_a_name():
     with pytest.raises(InputError, match="same name"):
         load(steps(2, observations={"a.b": [1, 2], "a": {"b": [3, 4]}}))
+
+
+@pytest.mark.parametrize(("dtype", "pixel"), [("uint8", 0.5), ("uint8", 300), ("uint8", np.nan), ("bool", 7)])
+def test_an_image_is_never_rounded_to_fit_its_type(dtype, pixel):
+    spec = Spec((Part((), (8, 8), dtype),), Discrete(2))
+    assert spec.split(np.ones((8, 8)))["observation"].dtype == dtype
+    with pytest.raises(InputError, match=f"values that {dtype} cannot hold"):
+        spec.split(np.full((8, 8), pixel))

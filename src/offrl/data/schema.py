@@ -120,7 +120,13 @@ def _formulas(flag: str, given: Any) -> dict[str, str]:
     pairs = (
         given.items() if isinstance(given, Mapping) else (i.partition("=")[::2] for i in _texts(flag, given))
     )
-    formulas = {str(name).strip(): str(formula).strip() for name, formula in pairs}
+    formulas: dict[str, str] = {}
+    for name, formula in (map(str.strip, map(str, pair)) for pair in pairs):
+        if name in formulas:
+            raise InputError(
+                f"{flag} makes '{name}' twice. Give each step its own name, or write one formula."
+            )
+        formulas[name] = formula
     if not all([*formulas, *formulas.values()]):
         raise InputError(f"{flag} got {given!r}. Write NAME=EXPRESSION.")
     return formulas

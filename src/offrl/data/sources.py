@@ -16,6 +16,8 @@ from offrl.extras import missing_extra
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq", ".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json")
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".npz", *TABLE_SUFFIXES)
 TEXT_SUFFIXES = (".txt", ".tab", ".dat")  # Tables if they have separators. In a folder they may be notes.
+COMPRESSIONS = (".gz", ".bz2", ".zst")
+COMPRESSIBLE = (".csv", ".tsv", ".jsonl", ".ndjson")
 MINARI_ID = re.compile(r"(?:\w[-\w]*/)*\w[-\w]*-v\d+")
 
 
@@ -57,6 +59,12 @@ def are_tables(sources: Sequence[Any]) -> bool:
     return True in kinds
 
 
+def suffix_of(path: Path) -> str:
+    """In lower case. That of log.csv.gz is .csv."""
+    inner = Path(path.stem).suffix.lower()
+    return inner if path.suffix in COMPRESSIONS and inner in COMPRESSIBLE else path.suffix.lower()
+
+
 def _is_table(source: Any) -> bool:
     if not isinstance(source, Path):
         return isinstance(source, Frame)
@@ -65,7 +73,7 @@ def _is_table(source: Any) -> bool:
     if source.suffix.lower() in TEXT_SUFFIXES and source.is_file() and os.access(source, os.R_OK):
         with source.open("rb") as stream:
             return bool(re.search(rb"[,;\t|]", stream.read(2**16)))
-    return source.suffix.lower() in TABLE_SUFFIXES and not source.is_dir() and not rllib.wrote(source)
+    return suffix_of(source) in TABLE_SUFFIXES and not source.is_dir() and not rllib.wrote(source)
 
 
 def _expand(text: str) -> list[Path]:
@@ -87,7 +95,9 @@ def _contents(path: Path) -> list[Path]:
     for folder in (path / "data", path):
         if _is_minari(folder):
             return [folder]
-    files = [file for file in path.iterdir() if file.suffix.lower() in SUFFIXES and file.name[0] not in ".~"]
+    files = [file for file in path.iterdir() if suffix_of(file) in SUFFIXES and file.name[0] not in ".~"]
+    # A table that was unpacked beside its archive is read once.
+    files = [file for file in files if not (file.suffix in COMPRESSIONS and file.with_suffix("").exists())]
     if not files:
         raise InputError(
             f"{path} holds no {', '.join(SUFFIXES)} files, nor a Minari dataset's episodes beside their "

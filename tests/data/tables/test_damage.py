@@ -1,5 +1,6 @@
 """Damaged and oversized tables get an `InputError`, which the command line turns into exit status 2."""
 
+import gzip
 import zipfile
 from pathlib import Path
 
@@ -168,6 +169,13 @@ def test_a_table_too_large_for_memory_is_refused_from_its_first_rows(kind, monke
     monkeypatch.setattr(memory, "machine_memory", lambda: 60_000_000)
     with pytest.raises(InputError, match="a third of this machine's memory"):
         load_counted(saved(frame, kind))
+
+
+def test_a_compressed_table_is_refused_once_it_fills_the_memory(monkeypatch):
+    Path("log.csv.gz").write_bytes(gzip.compress(b"x,u,r\n" + b"1,1,1\n" * 10**6, 1))
+    monkeypatch.setattr(memory, "machine_memory", lambda: 90_000_000)
+    with pytest.raises(InputError, match="a third of this machine's memory"):
+        load_counted("log.csv.gz")
 
 
 def test_history_too_large_for_memory_is_refused(monkeypatch):

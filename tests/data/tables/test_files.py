@@ -1,5 +1,7 @@
 """Each kind of file, saved as people save it, gives the transitions of the same steps as arrays."""
 
+import bz2
+import gzip
 import json
 import re
 from pathlib import Path
@@ -81,6 +83,19 @@ def test_every_kind_of_table_gives_the_fingerprint_of_the_arrays(kind):
     assert (dataset.rows, dataset.dropped, dataset.warnings) == (20, {"no next observation": 1}, ())
     assert dataset.returns == pytest.approx(-plant().groupby("batch")["cost"].sum().to_numpy())
     assert dataset.spec.parts[0].names == ("temp", "flow")
+
+
+@pytest.mark.parametrize(("kind", "suffix", "codec"), [("csv", "gz", gzip), ("jsonl", "bz2", bz2)])
+def test_a_compressed_table_is_read_once_and_only_if_it_is_whole(kind, suffix, codec):
+    plain = saved(plant(), kind)
+    packed = Path(f"{plain}.{suffix}")
+    packed.write_bytes(codec.compress(plain.read_bytes()))
+    assert load(".", **PLANT).rows == 20
+    plain.unlink()
+    assert load(".", **PLANT).fingerprint == PLANT_FINGERPRINT
+    packed.write_bytes(packed.read_bytes()[:-3])
+    with pytest.raises(InputError, match="damaged or cut short"):
+        load(packed, **PLANT)
 
 
 @pytest.mark.parametrize("way", SAVED_AS)

@@ -46,6 +46,59 @@ def test_discrete_actions_are_numbered_in_sorted_order(logged, space, indices):
     assert (dataset.spec.action, dataset.actions.tolist()) == (space, indices)
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'x,u,r 0.5,0,1 2,"2,000",1 3,"1,000",1',
+        "x;u;r 0,5;0;1 2;2.000;1 3;1.000;1",
+        "x;u;r 1;0,0;1 2;2.000,0;1 3;1.000;1",
+    ],
+)
+def test_thousands_marks_in_choices_are_not_decimal_marks(rows):
+    dataset = typed(rows, discrete=True, one_step=True)
+    assert [float(label.replace(",", ".")) for label in dataset.spec.action.labels] == [0, 1000, 2000]
+    assert dataset.actions.tolist() == [0, 2, 1]
+
+
+def test_a_mark_in_choices_that_could_be_either_needs_the_flag():
+    rows = "x;u;r 1;0;1 2;1.000;1"
+    with pytest.raises(InputError, match=r"line 3, column 'u' is '1\.000'.* --decimal"):
+        typed(rows, discrete=True)
+    assert typed(rows, discrete=True, one_step=True, decimal=".").spec.action == Discrete(2, 0, "u")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "doubted"), [("1.1", "1.10", True), ("07", "7", True), ("1", "1.0", False)]
+)
+def test_codes_that_are_one_number_are_not_merged_without_a_word(one, other, doubted):
+    dataset = typed(f"x,u,r,c 0,1,1,{one} 1,2,1,{other}", categorical="c")
+    assert warned(dataset, "are read as one label") == doubted
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "xlsx"])
+def test_a_number_that_marks_a_missing_value_is_no_label(kind):
+    frame = counted(u=[0, 1, -999, 1], c=[5.0, -999.0, 6.0, 6.0])
+    dataset = decisions(saved(frame, kind), categorical="c", na="-999")
+    assert (dataset.dropped, dataset.spec.action) == ({"missing value": 2}, Discrete(2, 0, "u"))
+    assert len(dataset.spec.parts[0].vocabularies[0]) == 2
+
+
+@pytest.mark.parametrize(("cell", "mark"), [("-99,9", -99.9), ("-99.90", "-99,9"), ("Off", "Off")])
+def test_a_mark_drops_just_its_own_cells_however_they_are_written(cell, mark):
+    dataset = typed(f"x;u;r 0;1;1 {cell};1;1 1;0;1", na=mark, one_step=True)
+    assert dataset.observations["observation"].tolist() == [[0], [1]]
+
+
+def test_a_decision_with_no_action_does_not_lend_its_reward_to_the_one_before():
+    dataset = typed("x,u,r 0,1,5 1,,100 2,1,7", one_step=True, na="NaN")
+    assert (dataset.returns.tolist(), dataset.dropped) == ([5, 7], {"missing value": 1})
+
+
+def test_a_column_cannot_be_derived_twice():
+    with pytest.raises(InputError, match="--derive makes 'x' twice"):
+        load_counted(counted(r=[1, 1]), derive=["x=x - 32", "x = x / 1.8"])
+
+
 def test_nan_is_no_label_and_a_stray_word_is_doubted():
     assert typed("x,u,r 0,0,1 1,1,1 2,nan,nan", discrete=True).spec.action == Discrete(2, 0, "u")
     assert warned(decisions(counted(u=["0", "1", "Bad", "2"])), "also 'Bad'")
@@ -177,8 +230,9 @@ def test_a_schema_holds_the_flags_and_keywords_override_it():
 
 
 def test_a_dataset_records_how_to_read_it_again():
-    source = dict(load(saved(plant()), schema=written(SCHEMA, "plant.toml")).source)
-    assert load(source.pop("data"), **source).fingerprint == PLANT_FINGERPRINT
+    dataset = load(saved(plant()), schema=written(SCHEMA, "plant.toml"))
+    assert load(**dataset.source).fingerprint == PLANT_FINGERPRINT
+    assert load(plant(), schema=dataset.schema).fingerprint == PLANT_FINGERPRINT
 
 
 @pytest.mark.parametrize(

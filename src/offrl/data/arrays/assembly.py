@@ -75,19 +75,29 @@ def assemble(cuts: Sequence[Cut], schema: Schema) -> Dataset:
         dropped=dict(dropped),
         warnings=tuple(warnings),
     )
-    masks = [cut.take(cut.log.masks) for cut in cuts if cut.log.masks is not None]
-    if isinstance(space, Discrete) and len(masks) == len(cuts) and masks[0].shape[-1] == space.size:
-        now, then = _join(masks).swapaxes(0, 1)
-        dataset = replace(
-            dataset,
-            spec=dataset.spec.with_masks(),
-            observations=dataset.observations | {MASK: now},
-            next_observations=dataset.next_observations | {MASK: then},
-        )
+    if not isinstance(space, Discrete):
+        return dataset
+    dataset = _with_masks(dataset, cuts)
     stated = [cut.take(cut.log.propensities) for cut in cuts if cut.log.propensities is not None]
-    if isinstance(space, Discrete) and len(stated) == len(cuts):
+    if len(stated) == len(cuts):
         return quality.with_propensities(dataset, _join(stated), "The recorded probability")
     return dataset
+
+
+def _with_masks(dataset: Dataset, cuts: Sequence[Cut]) -> Dataset:
+    masks = [cut.take(cut.log.masks) for cut in cuts if cut.log.masks is not None]
+    if not masks:
+        return dataset
+    if bare := [cut.log.origin for cut in cuts if cut.log.masks is None]:
+        doubt = f"{bare[0]} has no action masks, so those of the other logs are not used."
+        return replace(dataset, warnings=(*dataset.warnings, doubt))
+    now, then = _join(masks).swapaxes(0, 1)
+    return replace(
+        dataset,
+        spec=dataset.spec.with_masks(),
+        observations=dataset.observations | {MASK: now},
+        next_observations=dataset.next_observations | {MASK: then},
+    )
 
 
 def _wild_cells(log: Log) -> Iterator[str]:

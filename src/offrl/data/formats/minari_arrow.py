@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from offrl.data.arrays.checks import as_numbers
 from offrl.data.arrays.log import label
+from offrl.data.formats.minari import MASKS
 from offrl.data.memory import Budget
 from offrl.errors import InputError
 from offrl.spec import Route
@@ -26,8 +27,9 @@ class Table:
         self.table.validate(full=True)
 
     def fetch(self, column: str, route: Route) -> np.ndarray:
-        if column not in COLUMNS:
-            return np.zeros(0)
+        if column == "infos":
+            stored = column in self.table.column_names
+            return np.array(self.table[column].combine_chunks().field(route[0]).to_pylist() if stored else [])
         what = f"{self.path}: '{label(column, route)}'"
         values = self.table[column].combine_chunks()
         if column != "observations":
@@ -49,22 +51,30 @@ def _complete(what: str, values: pa.Array) -> pa.Array:
     return values
 
 
+def _wanted(schema: pa.Schema) -> list[str]:
+    """The infos are read only for their action masks."""
+    column, (member,) = MASKS
+    has_masks = column in schema.names and member in [each.name for each in schema.field(column).type]
+    return [*COLUMNS, column] if has_masks else COLUMNS
+
+
 def _read_parquet(path: Path, budget: Budget) -> pa.Table:
     with pq.ParquetFile(path) as file:
         _claim(path, file.schema_arrow, file.metadata.num_rows, budget)
-        return file.read(COLUMNS, use_threads=False)
+        return file.read(_wanted(file.schema_arrow), use_threads=False)
 
 
 def _read_arrow(path: Path, budget: Budget) -> pa.Table:
     with pa.memory_map(str(path)) as stream:
         file = pa.ipc.open_file(stream)
-        table = file.read_all().select(COLUMNS)  # Mapped, not copied. A long episode has several batches.
+        # Mapped, not copied. A long episode has several batches.
+        table = file.read_all().select(_wanted(file.schema))
     _claim(path, table.schema, len(table), budget)
     return table
 
 
 def _claim(path: Path, schema: pa.Schema, rows: int, budget: Budget) -> None:
-    size = sum(_row_bytes(schema.field(column).type) for column in COLUMNS)
+    size = sum(_row_bytes(schema.field(column).type) for column in _wanted(schema))
     budget.take(str(path), rows * size)
 
 

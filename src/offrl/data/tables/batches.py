@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Generator, Sequence
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
 
+from offrl.data.sources import COMPRESSIONS
 from offrl.data.tables.names import Header
 
 BATCH_CELLS = 200_000  # For the readers that make a Python object of each.
@@ -32,7 +34,14 @@ class Opened(NamedTuple):
     commas_separate: bool = False  # Then 1.234 has a decimal point.
 
 
+def text_of(path: Path, encoding: str, newline: str | None = None) -> TextIO:
+    """Unpacked on the way, if the name ends in a compression."""
+    return io.TextIOWrapper(pa.input_stream(path), encoding, newline=newline)
+
+
 def estimate_lines(path: Path) -> int:
+    if path.suffix in COMPRESSIONS:
+        return 0
     with path.open("rb") as stream:
         start = stream.read(2**21)
     return start.count(b"\n") * path.stat().st_size // len(start)

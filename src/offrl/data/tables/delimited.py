@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from offrl.data.schema import Schema
-from offrl.data.tables.batches import HEADER_ROWS, Batch, Opened, estimate_lines
+from offrl.data.tables.batches import HEADER_ROWS, Batch, Opened, estimate_lines, text_of
 from offrl.data.tables.names import Header, find_header
 from offrl.data.tables.numbers import raw_bytes
 from offrl.errors import InputError
@@ -26,7 +26,7 @@ BLOCK_BYTES = 2**21  # No row may be longer.
 
 
 def open_text(path: Path, schema: Schema, wanted: Sequence[str]) -> Opened:
-    with path.open(encoding=schema.encoding or "utf-8", newline="") as stream:
+    with text_of(path, schema.encoding or "utf-8", newline="") as stream:
         head = stream.read(BLOCK_BYTES).removeprefix("\ufeff")
     if head.count("\0") > len(head) / 4:
         raise UnicodeError
@@ -73,7 +73,8 @@ def _batches(
 
     def on_ragged_row(row: arrow_csv.InvalidRow) -> str:
         line = row.number + extra_lines
-        if line in (schema.skip_rows or ()) or not row.text.replace(separator, "").strip():
+        is_layout = line in (schema.skip_rows or ()) or not row.text.replace(separator, "").strip()
+        if is_layout and len(passed_over) < BLOCK_BYTES:  # These take no room in the budget.
             passed_over.append(row.number)
             return "skip"
         ragged.append(
@@ -87,7 +88,7 @@ def _batches(
     names = list(map(str, range(width)))
     try:
         with (
-            pa.OSFile(str(path)) as stream,
+            pa.input_stream(path) as stream,
             arrow_csv.open_csv(
                 stream,
                 arrow_csv.ReadOptions(

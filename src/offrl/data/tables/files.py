@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from offrl.data.damage import reporting_damage, require_content
 from offrl.data.memory import Budget
 from offrl.data.schema import Schema
+from offrl.data.sources import suffix_of
 from offrl.data.tables import columnar, delimited, excel, json_lines
 from offrl.data.tables.batches import Opened
 from offrl.errors import InputError
@@ -49,7 +50,7 @@ def own_schema(source: Any) -> dict[str, Any]:
 def _open(source: Any, schema: Schema, wanted: Sequence[str], budget: Budget) -> Opened:
     if not isinstance(source, Path):
         return columnar.open_frame(source)
-    suffix = source.suffix.lower()
+    suffix = suffix_of(source)
     if suffix in PARQUET:
         return columnar.open_parquet(source, wanted, budget)
     if suffix in (".xlsx", ".xlsm"):

@@ -79,7 +79,7 @@ class _Gatherer:
             self.budget.take(self.opened.origin, size)
             lines.append(batch.lines)
             for name, chunks in texts.items():
-                chunks.append(self._as_text(name, cells[name]))
+                chunks.append(cells[name])
             if self.schema.time in cells:
                 times.append(cells[self.schema.time])
             waiting.append(Batch(batch.lines, [cells[name] for name in self.numeric]))
@@ -89,7 +89,7 @@ class _Gatherer:
         if not lines:
             raise InputError(f"{self.opened.origin} has no rows. Log at least one step.")
         while waiting:
-            self._refuse_ambiguous(waiting[0])
+            self._refuse_ambiguous(waiting[0], self.numeric)
             self._convert(waiting.pop(0))
 
         if len({chunk.type for chunk in times}) > 1:
@@ -100,7 +100,7 @@ class _Gatherer:
             np.concatenate(lines),
             self.schema,
             {name: np.concatenate(self.converted.pop(name)) for name in self.numeric},
-            {name: Labels.of(pa.chunked_array(chunks)) for name, chunks in texts.items()},
+            {name: self._labels(name, lines, chunks) for name, chunks in texts.items()},
             pa.chunked_array(times) if times else None,
             self.decimal,
             self.warnings,
@@ -143,16 +143,24 @@ class _Gatherer:
         text = pa.array([str(cell) for cell in cells if cell is not None], pa.string())
         return numbers.without_marks(text, self.schema.na or ()).drop_null()
 
-    def _as_text(self, name: str, cells: pa.Array) -> pa.Array:
-        if pa.types.is_nested(cells.type):
+    def _labels(self, name: str, lines: list[np.ndarray], chunks: list[pa.Array]) -> Labels:
+        if nested := [cells.type for cells in chunks if pa.types.is_nested(cells.type)]:
             raise InputError(
-                f"{self.opened.origin}: column '{name}' holds {cells.type}. Give one label a row."
+                f"{self.opened.origin}: column '{name}' holds {nested[0]}. Give one label a row."
             )
-        return as_text(cells)
+        if self.opened.has_layout and self.schema.discrete and name in (self.schema.action or ()):
+            # Choices that are numbers are given back as numbers, so 1,000 must not become 1.
+            if mark := self.decimal or numbers.evident_mark(chunks):
+                chunks = [numbers.ungrouped(cells, mark) for cells in chunks]
+            else:
+                for rows, cells in zip(lines, chunks, strict=True):
+                    self._refuse_ambiguous(Batch(rows, [cells]), [name])
+        labels = Labels.of(pa.chunked_array(map(as_text, chunks)))
+        return labels.without(self.schema.na) if self.schema.na and name != self.schema.episode else labels
 
     def _convert(self, batch: Batch) -> None:
         mark = self.decimal or "."
-        codes = numbers.parse(pa.array(self.schema.na or ["nan"], pa.string()), mark)[0]
+        codes = numbers.codes(self.schema.na or (), mark)
         for name, cells in zip(self.numeric, batch.columns, strict=True):
             values, wrong = numbers.parse(cells, mark)
             if wrong.any():
@@ -180,9 +188,9 @@ class _Gatherer:
             f"{self._row(batch, row)}, column '{name}' is {shown!r}, which is not a number. {cure}."
         )
 
-    def _refuse_ambiguous(self, batch: Batch) -> None:
+    def _refuse_ambiguous(self, batch: Batch, names: list[str]) -> None:
         marks = "," if self.opened.commas_separate else ".,"
-        for name, cells in zip(self.numeric, batch.columns, strict=True):
+        for name, cells in zip(names, batch.columns, strict=True):
             if numbers.is_text(cells) and (unclear := numbers.ambiguous(cells, marks)).any():
                 row = int(unclear.argmax())
                 raise InputError(

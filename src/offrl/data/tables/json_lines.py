@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from offrl.data.schema import Schema
-from offrl.data.tables.batches import BATCH_CELLS, Batch, Opened, column_of, estimate_lines
+from offrl.data.tables.batches import BATCH_CELLS, Batch, Opened, column_of, estimate_lines, text_of
 from offrl.data.tables.names import Header
 from offrl.errors import InputError
 
@@ -21,7 +21,7 @@ NAMING_ROWS = 1000  # A column must appear among the first so many.
 
 
 def open_lines(path: Path, schema: Schema) -> Opened:
-    with path.open(encoding=schema.encoding or "utf-8-sig") as stream:
+    with text_of(path, schema.encoding or "utf-8-sig") as stream:
         if stream.read(1) == "[":
             raise InputError(f"{path} is a JSON array. Write one object on each line, or save it as CSV.")
     names: dict[str, None] = {}
@@ -44,7 +44,7 @@ def _batches(path: Path, schema: Schema, names: list[str]) -> Generator[Batch, N
 
 def _records(path: Path, schema: Schema) -> Iterator[tuple[int, dict[str, Any]]]:
     skipped = set(schema.skip_rows or ())
-    with path.open(encoding=schema.encoding or "utf-8-sig") as stream:
+    with text_of(path, schema.encoding or "utf-8-sig") as stream:
         for line, text in enumerate(iter(lambda: stream.readline(MAX_LINE), ""), 1):
             if len(text) == MAX_LINE:
                 raise InputError(

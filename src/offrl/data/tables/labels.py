@@ -38,6 +38,12 @@ class Labels(NamedTuple):
         places = [exact.get(each, alike.get(meaning(each), -2)) for each in self.spellings]
         return np.array([*places, -1], np.int32)[self.codes]
 
+    def without(self, missing: Sequence[str]) -> Labels:
+        """Blank where a label means the same as a mark for a missing value, as -999.0 does for -999."""
+        marks = set(map(meaning, missing))
+        kept = [each for each in self.spellings if meaning(each) not in marks]
+        return Labels(np.maximum(self.indices(kept), -1), kept)
+
 
 def as_text(cells: pa.Array) -> pa.Array:
     """NaN is a blank, and never a label."""

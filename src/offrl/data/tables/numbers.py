@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _GROUPING = {".": ", '’", ",": ". '’"}  # noqa: RUF001 (the Swiss apostrophe)
+_OTHER_MARK = {".": ",", ",": "."}
 _PATTERNS = {
     mark: rf"^[-+]?((\d+|[1-9]\d{{0,2}}([{grouping}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
     for mark, grouping in _GROUPING.items()
@@ -88,6 +89,20 @@ def parse(cells: pa.Array, mark: str) -> tuple[np.ndarray, np.ndarray]:
     digits = pc.replace_substring_regex(pc.if_else(valid, plain, None), f"[{_GROUPING[mark]}]", "")
     values = pc.replace_substring(digits, mark, ".").cast(pa.float64())
     return _floats(values.take(encoded.indices)), where(pc.invert(valid).take(encoded.indices))
+
+
+def codes(missing: Sequence[str], mark: str) -> np.ndarray:
+    """The numbers among the marks for a missing value, which may be typed with the other decimal mark."""
+    text = pa.array([each for each in missing if each.lower() not in _TRUTH], pa.string())
+    values, wrong = parse(text, mark)
+    return np.where(wrong, parse(text, _OTHER_MARK[mark])[0], values)
+
+
+def ungrouped(cells: pa.Array, mark: str) -> pa.Array:
+    """The numbers among the cells without the points or commas that set off their thousands."""
+    if not is_text(cells) or _OTHER_MARK[mark].encode() not in raw_bytes(cells):
+        return cells
+    return pc.if_else(_fits(cells, mark), pc.replace_substring(cells, _OTHER_MARK[mark], ""), cells)
 
 
 def _with_marks_swapped(text: pa.Array) -> pa.Array:

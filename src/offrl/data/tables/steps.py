@@ -141,6 +141,8 @@ def _final_rows(series: Series, flagged: np.ndarray, no_action: np.ndarray) -> n
         return np.zeros(len(flagged), bool)
     for name in schema.action or ():
         no_action = no_action & table.blank(name)[series.rows]
+    if schema.one_step:  # With a reward, it is a decision of its own whose action is missing.
+        no_action &= series.blank([schema.reward, schema.cost])
     breaks = series.groups | series.gaps
     closes = ~_next(~breaks) | flagged | _previous(flagged)
     return no_action & closes & ~breaks & ~_previous(no_action)

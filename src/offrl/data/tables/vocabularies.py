@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -76,8 +77,9 @@ def _logged(tables: Sequence[Table], name: str, limit: int) -> list[str]:
                     f"{table.origin}: column '{name}' has over {limit:,} labels, the limit. If it holds "
                     "amounts, leave out --discrete or --categorical."
                 )
-    for key, alike in spellings.items():
-        if len(alike) > 1 and isinstance(key, str):
+    for alike in spellings.values():
+        # 1 and 1.0 are surely one label, but 1.1 and 1.10 may be two versions.
+        if len({re.sub(r"\.00?$", "", each.replace(",", ".")) for each in alike}) > 1:
             tables[0].warnings.append(
                 f"In column '{name}', {' and '.join(map(repr, alike))} are read as one label. If they "
                 "differ, list both under `labels` in a --schema."
