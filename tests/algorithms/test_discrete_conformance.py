@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import offrl
-from offrl.spec import MASK
+from offrl.algorithms.registry import AGENTS
+from offrl.spec import MASK, Discrete
 from tests import tasks
 from tests.environments import Choosing, Masked, Watched
 from tests.reference import assert_close
@@ -59,9 +60,22 @@ def test_random_logs_teach_the_best_choice_and_every_form_of_the_policy_makes_it
         np.testing.assert_array_equal(from_onnx, actions[:size], strict=True)
 
 
+@pytest.mark.parametrize("name", [name for name, agent in AGENTS.items() if Discrete in agent.suits])
+def test_extreme_observations_give_a_real_choice_that_onnx_makes_too(name, tmp_path):
+    arrays = tasks.observed_as(lambda s: s * np.float32([50, 0]) + np.float32([1000, 7]), choices())
+    policy = train(name, tmp_path / "run", arrays, steps=100).policy
+    rows = arrays["observations"][:100].copy()
+    rows[-5:] = [[1e6, 1e6], [-1e6, 1e6], [1e6, -1e6], [-1e6, -1e6], [0, 0]]
+    actions = policy.act(rows)
+    from_onnx = tasks.run_onnx(offrl.export(policy, tmp_path / "p.onnx"), observation=rows)
+    np.testing.assert_array_equal(from_onnx, actions)
+    assert np.isfinite(policy.embed(rows)).all()  # NaN would pass for the first choice.
+    assert {*actions, *policy.sample(rows, seed=0)} <= {0, 1, 2}
+
+
 @every_agent
 def test_split_run_equals_whole_run(agent, tmp_path):
-    agent = agent.replace(schedule_steps=20)
+    agent = agent.replace(schedule_steps=20, target_period=10)
     whole = train(agent, tmp_path / "whole", choices())
     for steps in (1, 7, 20):
         split = train(agent, tmp_path / "split", choices(), steps=steps)

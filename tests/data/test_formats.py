@@ -28,9 +28,19 @@ def test_the_same_steps_have_one_fingerprint_in_every_format(tmp_path):
         write_with_minari(tmp_path / kind, episodes, data_format=kind)
         for kind in ("hdf5", "arrow", "parquet")
     ]
+    table = tmp_path / "log.csv"
+    with table.open("w") as stream:
+        print("x,y,u,r,done,cut", file=stream)
+        for each in episodes:
+            columns = each.observations[:-1], each.actions, each.rewards, each.terminations, each.truncations
+            np.savetxt(stream, np.column_stack(columns), delimiter=",")
+            print("{},{},,,,".format(*each.observations[-1]), file=stream)
+    roles = {"obs": "x,y", "action": "u", "reward": "r", "terminal": "done", "timeout": "cut"}
     expected = load(arrays)
-    for dataset in map(load, sources):
+    for dataset in (*map(load, sources), load(table, **roles)):
         assert (len(dataset), dataset.fingerprint) == (20, expected.fingerprint)
+        for name in ("observations", "actions", "rewards", "next_observations", "terminals"):
+            np.testing.assert_equal(getattr(dataset, name), getattr(expected, name))
         assert dataset.ends.tolist() == expected.ends.tolist()
         assert dataset.returns.tolist() == expected.returns.tolist()
 

@@ -24,13 +24,18 @@ def test_frozen_file_still_gives_its_recorded_actions(name, tmp_path):
     assert_close(tasks.run_onnx(offrl.export(policy, tmp_path / "p.onnx"), **inputs), recorded["actions"])
 
 
-def test_new_process_acts_alike_with_no_logs_and_no_jax(tmp_path):
+def test_new_process_acts_and_exports_alike_with_no_logs_no_jax_and_no_extras(tmp_path):
     arrays = tasks.observed_as(lambda s: s + 1000, tasks.logs())
     policy, rows = tasks.train("iql", tmp_path / "run", arrays).policy, arrays["observations"][:7].tolist()
     policy.save(tmp_path / "policy")
-    program = f"import offrl; print(offrl.load_policy({str(tmp_path / 'policy')!r}).act({rows}).tolist())"
-    result = python(program, without=["jax", "gymnasium"])
+    program = (
+        "import offrl, sys; policy = offrl.load_policy(sys.argv[1]); offrl.export(policy, sys.argv[2]); "
+        f"print(policy.act({rows}).tolist())"
+    )
+    absent = ["jax", "gymnasium", "onnxruntime", "minari", "PIL"]
+    result = python(program, str(tmp_path / "policy"), str(tmp_path / "p.onnx"), without=absent)
     assert json.loads(result.stdout) == policy.act(rows).tolist()
+    assert_close(tasks.run_onnx(tmp_path / "p.onnx", observation=np.float32(rows)), policy.act(rows), 1e-3)
 
 
 @pytest.mark.parametrize("write", [offrl.Policy.save, offrl.export])
