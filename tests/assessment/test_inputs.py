@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import offrl
-from offrl.assessment import judge
+from offrl.assessment import fit_models, judge
 from offrl.data.digests import episodes_seen, sketch
 from offrl.data.selection import select_episodes
 from tests.assessment.plants import STEPS, alternating_logs, outcomes, plant_logs, regulate, run_plant
@@ -20,6 +20,8 @@ from tests.public import public_path
         (lambda seen: np.zeros((len(seen), 2)), r"Give \(\d+, 1\)"),
         (lambda seen: 0.0, "gave the shape"),
         (lambda seen: seen * np.nan, "NaN"),
+        (lambda seen: (seen, None), "Give the actions alone"),
+        (offrl.BC(), "type BC cannot be judged"),
         (constant("deterministic"), "differ in their observation"),
     ],
 )
@@ -34,6 +36,11 @@ def test_a_policy_that_does_not_fit_is_refused(policy, message):
 def test_impossible_choices_are_refused(alternating, answer, message):
     with pytest.raises(offrl.InputError, match=message):
         judge(lambda seen: np.tile(answer, (len(seen), 1)), alternating)
+
+
+def test_models_are_fitted_to_a_dataset_and_not_to_its_source():
+    with pytest.raises(offrl.InputError, match=r"offrl\.load"):
+        fit_models(run_plant(regulate(0), 2, seed=0, noise=1))
 
 
 def test_a_function_sees_observations_as_they_were_logged():
@@ -128,9 +135,11 @@ def test_two_penicillin_batches_are_too_few():
 
 
 @pytest.mark.slow
-def test_random_and_flipped_policies_are_worse_than_the_pendulum_expert():
+def test_random_and_flipped_policies_are_worse_than_the_pendulum_expert(tmp_path):
     whole = offrl.load(public_path("data/d3rlpy/pendulum_v1.1.0.h5"))
-    models = offrl.assessment.fit_models(select_episodes(whole, np.arange(whole.episodes) >= 450))
-    rng = np.random.default_rng(0)
+    late, rng = np.arange(whole.episodes) >= 450, np.random.default_rng(0)
+    models, agent = fit_models(select_episodes(whole, late)), offrl.BC(hidden=(64, 64), actor_lr=1e-3)
+    clone = offrl.train(agent, select_episodes(whole, ~late), steps=3000, out=tmp_path, progress=False).policy
+    assert judge(lambda seen: -clone.act(seen), models).verdict == "worse"
     assert judge(lambda seen: rng.uniform(-2, 2, len(seen)), models).verdict == "worse"
     assert judge(lambda seen: (10 * seen[:, 1] + 2 * seen[:, 2]).clip(-2, 2), models).verdict == "worse"

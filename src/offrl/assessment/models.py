@@ -16,6 +16,7 @@ from offrl.assessment.simulator import Simulator
 from offrl.assessment.structure import Structure, find_structure
 from offrl.data import Dataset
 from offrl.data.selection import select_episodes
+from offrl.errors import InputError
 
 MOST_STEPS = 150_000
 
@@ -44,6 +45,10 @@ class Models:
 
 def fit_models(data: Dataset, *, seed: int = 0) -> Models:
     """Learn how the logged system and its controller behave. This is nearly all of an assessment's cost."""
+    if not isinstance(data, Dataset):
+        raise InputError(
+            f"fit_models takes a Dataset, not a {type(data).__name__}. Make one with offrl.load."
+        )
     rng = np.random.default_rng(seed)
     episodes = Episodes(_affordable(data, rng))
     if not can_model(episodes.data):

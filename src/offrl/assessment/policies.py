@@ -31,8 +31,13 @@ class CodedPolicy:
         if isinstance(policy, Policy):
             _require_fit(policy.spec, self.spec)
             self._answer: Callable[[Observations], Any] = policy.decide
-        else:
+        elif callable(policy):
             self._answer = _as_the_user_sees(policy, self.spec)
+        else:
+            raise InputError(
+                f"An object of type {type(policy).__name__} cannot be judged. Give a trained policy, such as "
+                "a run's `policy`, or a function from observations to actions."
+            )
 
     def try_out(self) -> None:
         """Raise now what would otherwise be raised after the models are fitted."""
@@ -57,7 +62,7 @@ class CodedPolicy:
 
     def _coded(self, observations: Observations, logged: bool) -> np.ndarray:
         rows, space = len(observations[self.spec.parts[0].name]), self.spec.action
-        answer = np.asarray(self._answer(observations))
+        answer = _as_array(self._answer(observations))
         if isinstance(space, Discrete):
             return _within_mask(_probabilities(answer, rows, space), observations.get(MASK), logged)
         if answer.shape != (rows, space.size) and (answer.shape, space.size) != ((rows,), 1):
@@ -84,6 +89,15 @@ def _nested(arrays: dict[Route, np.ndarray]) -> Any:
     keys = dict.fromkeys(route[0] for route in arrays)
     members = {key: _nested({r[1:]: array for r, array in arrays.items() if r[0] == key}) for key in keys}
     return tuple(members.values()) if 0 in members else members
+
+
+def _as_array(answer: Any) -> np.ndarray:
+    try:
+        return np.asarray(answer)
+    except ValueError as error:
+        raise InputError(
+            f"The policy gave a {type(answer).__name__} that is not one array. Give the actions alone."
+        ) from error
 
 
 def _probabilities(answer: np.ndarray, rows: int, space: Discrete) -> np.ndarray:

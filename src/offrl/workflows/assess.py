@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def assess(
     check_counts(0, seed=seed)
     if report is not None:
         prepare_output(Path(report), force)
-    policy = policy if isinstance(policy, Policy) or callable(policy) else load_policy(policy)
+    policy = load_policy(policy) if isinstance(policy, str | os.PathLike) else policy
     about = policy.about if isinstance(policy, Policy) else {}
     logs = read_logs(data, about.get("schema"), schema, options)
     found = fit_and_judge(policy, logs, seed=seed, fqe=fqe)
