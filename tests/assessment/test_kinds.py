@@ -1,5 +1,6 @@
 """Kinds of log beyond equal episodes with continuous actions."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -29,8 +30,8 @@ def test_alternating_states_give_the_closed_form(alternating):
 @pytest.fixture(scope="module")
 def offers():
     """Two offers, logged equally. The first always pays 1, and is not allowed to every tenth customer."""
-    rows = np.arange(1000)
-    table = pd.DataFrame({"age": np.random.default_rng(0).normal(size=1000), "may_b": 1})
+    rows = np.arange(600)
+    table = pd.DataFrame({"age": np.random.default_rng(0).normal(size=600), "may_b": 1})
     table = table.assign(may_a=rows % 10 > 0, offer=np.where((rows % 10 > 0) & (rows % 20 < 10), "a", "b"))
     table = table.assign(pay=1.0 * (table.offer == "a"), chance=np.where(table.may_a, 0.5, 1))
     flags = {"obs": "age", "action": "offer", "discrete": True, "reward": "pay", "mask": "may_a,may_b"}
@@ -49,17 +50,29 @@ def test_masks_hold_for_one_step_decisions(offers):
         judge(lambda seen: np.zeros(len(seen), int), offers)
 
 
-@pytest.mark.parametrize(("propensity", "outcome"), [(None, "failed"), ("chance", "passed")])
-def test_an_offer_that_went_to_keen_customers_is_not_credited_with_their_keenness(propensity, outcome):
+@pytest.fixture(scope="module")
+def keen_customers():
+    """They always pay, and usually got the offer. Their keenness is not logged."""
     rng = np.random.default_rng(0)
     keen, usual = rng.random(600) < 0.5, rng.random(600) < 0.8
     columns = {"offer": 1 * (keen == usual), "pay": 1.0 * keen, "chance": np.where(usual, 0.8, 0.2)}
     table = pd.DataFrame(columns | {"age": rng.normal(size=600)})
-    flags = {"obs": "age", "action": "offer", "discrete": True, "reward": "pay", "propensity": propensity}
-    found = offrl.assess(lambda seen: np.ones(len(seen), int), table, one_step=True, **flags)
+    flags = {"obs": "age", "action": "offer", "discrete": True, "reward": "pay", "propensity": "chance"}
+    return fit_models(offrl.load(table, one_step=True, **flags))
+
+
+@pytest.mark.parametrize(("propensity", "outcome"), [(False, "failed"), (True, "passed")])
+def test_an_offer_that_went_to_keen_customers_is_not_credited_with_their_keenness(
+    keen_customers, propensity, outcome
+):
+    models = keen_customers
+    if not propensity:  # Fitting does not read them, so one fit serves both cases.
+        data = replace(models.data, propensities=None)
+        models = replace(models, data=data, episodes=Episodes(data))
+    found = judge(lambda seen: np.ones(len(seen), int), models)
     assert found.gain > 5 * found.margin  # The models are fooled: the offer does nothing.
     assert (found.verdict, outcomes(found)["propensities"]) == ("inconclusive", outcome)
-    assert (found.gain_interval[0] < 0) == bool(propensity)
+    assert (found.gain_interval[0] < 0) == propensity
 
 
 def walk(push, episodes, noise):
@@ -92,7 +105,7 @@ def test_avoiding_failure_earns_the_steps_that_the_logs_lost():
 def test_a_series_does_not_refill_its_store_at_each_cut():
     """Pumping harder earns more within any ten steps. In the long run it lowers the store, and earns less."""
     rng = np.random.default_rng(0)
-    pumps, inflows = rng.uniform(-1, 1, 1500), 0.02 * rng.normal(size=1500)
+    pumps, inflows = rng.uniform(-1, 1, 700), 0.02 * rng.normal(size=700)
 
     def series(pumps):
         store, rows = 0.0, []
@@ -103,13 +116,13 @@ def test_a_series_does_not_refill_its_store_at_each_cut():
         return offrl.load(table, obs="store", action="pump", reward="earned", segment=10)
 
     found = offrl.assess(lambda seen: np.full(len(seen), 0.2), series(pumps))
-    assert found.logged_return + found.gain == pytest.approx(series(np.full(1500, 0.2)).mean_return, abs=0.15)
+    assert found.logged_return + found.gain == pytest.approx(series(np.full(700, 0.2)).mean_return, abs=0.15)
     assert found.verdict != "better"
 
 
 def test_a_hidden_input_that_moves_the_process_voids_the_estimate():
     rng, rows = np.random.default_rng(0), []
-    for episode in range(30):
+    for episode in range(22):
         level, inflow = rng.normal(size=2)
         for _ in range(30):
             valve = -0.5 * inflow + 0.3 * rng.normal()
@@ -117,8 +130,8 @@ def test_a_hidden_input_that_moves_the_process_voids_the_estimate():
             level, inflow = 0.5 * level + valve + inflow + rng.normal(), 0.95 * inflow + 0.3 * rng.normal()
     table = pd.DataFrame(rows, columns=["batch", "level", "valve", "cost"])
     found = offrl.assess(regulate(0.5), table, obs="level", action="valve", cost="cost", episode="batch")
-    assert outcomes(found)["hidden inputs"] != "passed"
-    assert found.verdict == "inconclusive"
+    assert outcomes(found)["hidden inputs"] == "failed"
+    assert (found.verdict, found.gain) == ("inconclusive", None)
 
 
 def test_a_replayed_history_is_what_the_table_gives():

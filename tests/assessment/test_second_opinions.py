@@ -24,6 +24,12 @@ def test_weighted_sampling_gives_the_closed_form(coin):
     assert opinion.effective_sample_size == pytest.approx(200 / (0.5 * 1.8**2 + 0.5 * 0.2**2))
 
 
+def test_every_method_gives_the_closed_form_for_a_policy_of_chances(coin):
+    found = offrl.assess(lambda seen: np.tile([0.9, 0.1], (len(seen), 1)), coin.data, fqe=True)
+    assert found.logged_return + found.gain == pytest.approx(0.9, abs=0.03)  # The replay draws 1,000 choices.
+    assert [opinion.mean_return for opinion in found.second_opinions] == pytest.approx([0.9] * 3, abs=0.01)
+
+
 def test_doubly_robust_corrects_a_wrong_model(coin):
     wrong = np.array([-3.0, 7.0])
     values = Values(np.full(200, wrong @ [0.9, 0.1]), wrong[coin.data.actions], converged=True)
@@ -47,7 +53,6 @@ def test_weights_that_are_all_zero_give_no_estimate(coin):
     assert (opinion.mean_return, opinion.effective_sample_size) == (None, 0)
 
 
-@pytest.mark.slow
 def test_an_untrained_estimate_does_not_flatter_costs():
     arrays = run_plant(regulate(0), 50, seed=0, noise=1) | {"rewards": np.full(1000, -1.0)}
     del arrays["next_observations"]
@@ -56,5 +61,9 @@ def test_an_untrained_estimate_does_not_flatter_costs():
     values = fit_values(episodes, still, still, np.random.default_rng(0), gamma=0.9, updates=1)
     assert values.states[episodes.starts] == pytest.approx(-10, abs=0.01)
     assert values.opinion(episodes).words == "It has not converged."
-    found = offrl.assess(regulate(1), logs)
+
+
+def test_a_cost_that_no_action_changes_shows_no_gain():
+    arrays = run_plant(regulate(0), 10, seed=0, noise=1) | {"rewards": np.full(200, -1.0)}
+    found = offrl.assess(regulate(1), arrays)
     assert (found.verdict, found.gain) == ("inconclusive", pytest.approx(0, abs=1e-6))

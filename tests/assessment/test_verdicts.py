@@ -1,6 +1,7 @@
 """Verdicts and gains against the truth, on a linear plant."""
 
 import json
+import re
 from dataclasses import FrozenInstanceError
 from types import SimpleNamespace
 from unittest import mock
@@ -16,6 +17,7 @@ from offrl.policy import Network, ObservationScaler, Policy
 from offrl.policy.network import Linear
 from offrl.spec import Continuous, Part, Spec
 from tests.assessment.plants import STEPS, outcomes, plant_logs, regulate, run_plant, true_gain
+from tests.tasks import run_onnx
 
 
 def test_a_real_gain_is_found_and_measured(plant):
@@ -70,13 +72,24 @@ def test_the_same_seed_gives_the_same_result(alternating):
         found.verdict = "worse"
 
 
-def test_a_policy_is_judged_with_its_own_scalers_and_bounds(plant):
+def test_an_assessment_shows_the_documented_names_and_no_others(plant):
+    found = judge(regulate(1), plant)
+    documented = set(re.findall(r"^ +(\w+): ", offrl.Assessment.__doc__, re.MULTILINE))
+    assert {name for name in dir(found) if not name.startswith("_")} == documented | {"to_json"}
+    assert set(found.to_json()) == documented
+
+
+def test_a_policy_is_judged_as_it_is_exported_with_its_scalers_and_bounds(plant, tmp_path):
     spec = Spec((Part((), (1,)),), Continuous((-1.0,), (3.0,)))
     scaler = ObservationScaler(spec, np.float32([-1.1]), np.float32([0.1]))
     policy = Policy(scaler, Network((Linear(np.float32([[-5]]), np.float32([0])),), "deterministic"))
     found = judge(policy, plant)
     assert found.gain == judge(policy.act, plant).gain
     assert found.gain == pytest.approx(true_gain(policy.act, plant.data), rel=0.05)
+    path = offrl.export(policy, tmp_path / "policy.onnx")
+    assert judge(lambda seen: run_onnx(path, observation=seen), plant).gain == pytest.approx(
+        found.gain, rel=1e-4
+    )
 
 
 def test_the_evidence_shows_the_logs_beside_the_policy(plant):
@@ -134,7 +147,9 @@ def test_a_delay_turns_a_good_gain_into_a_bad_one():
 def test_one_long_episode_is_one_start_and_too_few():
     arrays = run_plant(regulate(0.05), 150, seed=0, noise=0.5)
     del arrays["next_observations"]
-    found = offrl.assess(regulate(1), arrays | {"timeouts": np.arange(3000) == 2999})
+    logs = offrl.load(arrays | {"timeouts": np.arange(3000) == 2999})
+    assert Episodes(logs).starts.tolist() == [0]
+    found = offrl.assess(regulate(1), logs)
     assert (found.verdict, found.episodes, found.gain) == ("inconclusive", 1, None)
     assert "too few episodes" in found.summary
     assert "--segment" in found.remedies[0]

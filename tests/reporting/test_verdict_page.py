@@ -15,13 +15,13 @@ IMAGE = '"><img onerror> &amp; {{ 1 + 1 }}'
 @pytest.fixture(scope="module")
 def costly_plant(tmp_path_factory):
     """A table with a cost, and with markup for names."""
-    arrays, path = run_plant(regulate(0.05), 60, 0, noise=0.5), tmp_path_factory.mktemp("page") / "page.html"
+    arrays, path = run_plant(regulate(0.05), 30, 0, noise=0.5), tmp_path_factory.mktemp("page") / "page.html"
     columns = {
         SCRIPT: arrays["observations"][:, 0],
         IMAGE: arrays["actions"][:, 0],
         "cost": -arrays["rewards"],
     }
-    table = pd.DataFrame(columns | {"run": np.arange(1200) // 20})
+    table = pd.DataFrame(columns | {"run": np.arange(600) // 20})
     found = offrl.assess(
         regulate(1.0), table, obs=[SCRIPT], action=[IMAGE], cost="cost", episode="run", report=path
     )
