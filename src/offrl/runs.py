@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
@@ -13,12 +12,13 @@ from pathlib import Path
 
 import filelock
 
-from offrl.errors import InputError
+from offrl.errors import InputError, RunError
 from offrl.policy.policy import Policy, read_policy
-from offrl.storage import FORMAT_VERSION, check_version, make_folder, write_atomically
+from offrl.storage import clear_leftovers, make_folder, reading_json, save_json, writing
 
-INDEX = "run.json"
+INDEX, SEARCH = "run.json", "auto.json"
 LOCK, TRIAL_LOCK = ".lock", ".training"
+LOCK_SECONDS = 30  # For a worker whose run was killed to notice.
 _TRIAL_NAME = re.compile(r"[\w-][\w.=-]*-seed\d+")
 
 
@@ -48,11 +48,36 @@ class TrialFolder:
     def tracking(self) -> Path:
         return self.path / "tracking"
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """A worker can outlive the process that holds the run's lock, so each trial has its own."""
+        with writing(self.path):
+            try:
+                lock = filelock.FileLock(self.path / TRIAL_LOCK).acquire(timeout=LOCK_SECONDS)
+            except filelock.Timeout as error:
+                raise RunError(
+                    f"Another process is training in {self.path}. Wait, and run this again."
+                ) from error
+        with lock:
+            yield
+
     def clear(self) -> None:
         """Whatever else the user keeps in the folder stays."""
-        for file in (self.policy, self.best_policy, self.metrics, self.checkpoint, self.path / TRIAL_LOCK):
-            file.unlink(missing_ok=True)
-        shutil.rmtree(self.tracking, ignore_errors=True)
+        with writing(self.path):
+            with self.locked():
+                # The checkpoint goes last, so that a trial which is half cleared can still resume.
+                remove(self.tracking, self.policy, self.best_policy, self.metrics, self.checkpoint)
+            remove(self.path / TRIAL_LOCK)
+
+
+def remove(*paths: Path) -> None:
+    for path in paths:
+        with writing(path):
+            clear_leftovers(path)
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
 
 
 def trial_name(task: str | None, label: str, seed: int) -> str:
@@ -62,6 +87,7 @@ def trial_name(task: str | None, label: str, seed: int) -> str:
 @contextmanager
 def holding(folder: Path, marker: str, force: bool) -> Iterator[None]:
     """Be the only writer of a folder that is empty or has the file `marker`. A kill leaves no lock."""
+    _refuse_to_share(folder.resolve(), marker)
     make_folder(folder)
     ours = force or (folder / marker).exists()
     if not ours and any(not path.name.startswith(".") for path in folder.iterdir()):
@@ -89,8 +115,7 @@ def open_run(folder: Path, names: Sequence[str], force: bool) -> Iterator[list[T
                 f"{folder} holds {_some(known)}, not {_some(names)}. Name them all to add to the "
                 "run, choose another --out, or start again with --force."
             )
-        index = {"format": FORMAT_VERSION, "trials": list(dict.fromkeys([*known, *names]))}
-        write_atomically(folder / INDEX, json.dumps(index, indent=2).encode())
+        save_json(folder / INDEX, {"trials": list(dict.fromkeys([*known, *names]))})
         yield [TrialFolder(folder / name) for name in names]
 
 
@@ -135,16 +160,21 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
 
 
+def _refuse_to_share(folder: Path, marker: str) -> None:
+    """Even with --force, since the folder's name would then stand for two policies."""
+    if _TRIAL_NAME.fullmatch(folder.name) and (folder.parent / INDEX).exists():
+        raise InputError(f"{folder} is a trial of the run {folder.parent}. Give that, or another --out.")
+    other, command = (SEARCH, "auto") if marker == INDEX else (INDEX, "train")
+    if (folder / other).exists() and not (folder / marker).exists():
+        raise InputError(f"{folder} belongs to `offrl {command}`. Choose another --out, or delete it.")
+
+
 def _read_index(folder: Path) -> list[str]:
-    path = folder / INDEX
-    try:
-        index = json.loads(path.read_bytes())
-        version, names = int(index["format"]), list(index["trials"])
-    except (OSError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it, or name a trial's folder.") from error
-    check_version(path, version)
+    path, cure = folder / INDEX, "Restore it, or name a trial's folder."
+    with reading_json(path, cure) as index:
+        names = list(index["trials"])
     if not all(isinstance(name, str) and _TRIAL_NAME.fullmatch(name) for name in names):
-        raise InputError(f"{path} lists something that is no trial. Restore it, or name a trial's folder.")
+        raise InputError(f"{path} lists something that is no trial. {cure}")
     return names
 
 
@@ -153,4 +183,4 @@ def _remove_trials(folder: Path) -> None:
         if _TRIAL_NAME.fullmatch(path.name) and path.is_dir():
             TrialFolder(path).clear()
             if not any(path.iterdir()):
-                path.rmdir()
+                remove(path)

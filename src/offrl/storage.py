@@ -5,9 +5,10 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,47 +19,70 @@ import safetensors.numpy
 from offrl.errors import InputError, RunError
 
 FORMAT_VERSION = 1
+SEAL = "offrl_checksum"
 
 Arrays = dict[str, np.ndarray]
 Manifest = dict[str, Any]
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the disk's failures into words."""
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise RunError(f"Cannot write {path}: {cause}. Mend that and run this again.") from error
+
+
 def write_atomically(path: Path, content: bytes) -> None:
     """Leave either the old file or the whole new one, whenever the process or the disk fails."""
-    temporary = path.with_name(f".{path.name}.partial")
-    try:
-        with temporary.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-        _sync(path.parent)
-    except OSError as error:
-        temporary.unlink(missing_ok=True)
-        raise RunError(f"Cannot write {path}: {error.strerror}. Mend that and run this again.") from error
+    with replacing(path) as new:
+        new.write_bytes(content)
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Give a place to write a file or folder, which takes the place of `target` only once it is whole."""
-    try:
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as scratch:
-            new, old = Path(scratch, "new"), Path(scratch, "old")
-            yield new
+    """Give a place to write a file or folder, which takes the place of `target` only once it is whole.
+
+    Of two writers at once, the one that began first fails.
+    """
+    with writing(target):
+        clear_leftovers(target)
+        scratch = Path(tempfile.mkdtemp(prefix=_scratch_prefix(target), dir=target.parent))
+        try:
+            yield (new := scratch / "new")
             for path in (*new.rglob("*"), new):
-                _sync(path)
-            try:
-                if target.is_dir():  # A rename cannot replace a folder that holds anything.
-                    target.rename(old)
-                new.replace(target)
-            finally:
-                if old.exists() and new.exists():
-                    old.rename(target)
-            _sync(target.parent)
-    except OSError as error:
-        raise InputError(
-            f"{target} cannot be written: {error}. Check its permissions and free space."
-        ) from error
+                sync(path)
+            if new.is_dir() and target.is_dir():  # A rename cannot replace a folder that holds anything.
+                target.rename(scratch / "old")
+            new.replace(target)
+            sync(target.parent)
+        except FileNotFoundError as error:
+            if scratch.exists() or not target.parent.exists():
+                raise
+            raise RunError(f"Another process is writing {target}. Wait, or choose another --out.") from error
+        finally:
+            with suppress(OSError):  # The next writer tries again.
+                _undo(scratch, target)
+
+
+def clear_leftovers(target: Path) -> None:
+    """Undo what killed writers of `target` left half done."""
+    for path in list(target.parent.iterdir()) if target.parent.is_dir() else []:
+        if path.name.startswith(_scratch_prefix(target)):
+            with suppress(FileNotFoundError):
+                # Renamed first, so that a writer which is still alive cannot hand in what remains of it.
+                _undo(path.rename(path.with_name(f"{_scratch_prefix(target)}{os.urandom(4).hex()}")), target)
+
+
+def sync(path: Path) -> None:
+    if path.is_file() or os.name == "posix":  # Windows cannot open a folder.
+        descriptor = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def prepare_output(path: Path, force: bool) -> None:
@@ -127,10 +151,45 @@ def checksum(arrays: Arrays, manifest: Manifest) -> str:
     return digest.hexdigest()
 
 
-def _sync(path: Path) -> None:
-    if os.name == "posix":  # Windows cannot open a folder.
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+def seal_of(content: Any) -> str:
+    """A checksum of JSON, however it is laid out."""
+    return checksum({}, content)[:16]
+
+
+def sealed(content: Manifest) -> Manifest:
+    return content | {SEAL: seal_of(content)}
+
+
+def unsealed(stored: Manifest) -> Manifest:
+    """Raises `ValueError` if it has changed. JSON that has no checksum passes."""
+    content = dict(stored)
+    if SEAL in content and content.pop(SEAL) != seal_of(content):
+        raise ValueError(f"its {SEAL} does not match")
+    return content
+
+
+def save_json(path: Path, content: Manifest) -> None:
+    write_atomically(path, json.dumps(sealed({"format": FORMAT_VERSION, **content}), indent=2).encode())
+
+
+@contextmanager
+def reading_json(path: Path, cure: str) -> Iterator[Manifest]:
+    """Gives what `save_json` stored. Whatever the block finds missing or mistyped in it counts as damage."""
+    try:
+        stored = json.loads(path.read_bytes())
+        check_version(path, int(stored["format"]))
+        yield unsealed(stored)
+    except InputError:
+        raise
+    except (OSError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({error}). {cure}") from error
+
+
+def _scratch_prefix(target: Path) -> str:
+    return f".{target.name}.partial-"
+
+
+def _undo(scratch: Path, target: Path) -> None:
+    if (scratch / "old").exists() and (scratch / "new").exists() and not target.exists():
+        (scratch / "old").rename(target)
+    shutil.rmtree(scratch)

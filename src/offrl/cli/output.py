@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import json
 import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 import typer
@@ -25,6 +26,9 @@ def owning_the_process() -> Iterator[None]:
     """Let a command rewire standard output for good, which a program that embeds it would not want."""
     global _owns_process
     _owns_process = True
+    if sys.stderr and not sys.stderr.isatty():
+        log = _Log(2, "w", closefd=False)
+        sys.stderr = io.TextIOWrapper(log, sys.stderr.encoding, "backslashreplace", write_through=True)
     try:
         yield
     except SystemExit as stop:
@@ -33,6 +37,19 @@ def owning_the_process() -> Iterator[None]:
         ):  # The parser refused, so no command ran.
             print(json.dumps({"error": "The command line is not valid. Standard error says why."}))
         raise
+    except OSError as error:  # Standard output is full, above all.
+        print(f"Error: {error}. Mend that and run this again.", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try to flush it again as it exits.
+        raise SystemExit(1) from None
+
+
+class _Log(io.FileIO):
+    """A log file that fills up loses its lines, and the run goes on."""
+
+    def write(self, text: Any) -> int:
+        with suppress(OSError):
+            return super().write(text)
+        return len(text)
 
 
 class _Warnings(logging.Handler):
@@ -52,12 +69,21 @@ def reporting(as_json: bool, render: Render) -> Iterator[Result]:
         if isinstance(error, OffrlError):
             print(f"Error: {message}", file=sys.stderr)
         if as_json:
-            print(json.dumps({"error": message}), file=stdout, flush=True)
+            _print(json.dumps({"error": message}), stdout)
         status = 2 if isinstance(error, InputError) else 1 if isinstance(error, OffrlError) else 130
         raise typer.Exit(status) from None
     finally:
         logging.getLogger("offrl").removeHandler(handler)
-    print(json.dumps(result, default=os.fspath) if as_json else render(result), file=stdout, flush=True)
+    _print(json.dumps(result, default=os.fspath) if as_json else render(result), stdout)
+
+
+def _print(text: str, stdout: TextIO) -> None:
+    try:
+        print(text, file=stdout, flush=True)
+    except OSError as error:
+        with suppress(OSError):  # Or it would fail once more as Python exits.
+            stdout.close()
+        raise OSError(error.errno, f"Cannot write to standard output: {error.strerror}") from error
 
 
 def _reserve_stdout() -> TextIO:

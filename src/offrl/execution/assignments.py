@@ -7,15 +7,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import filelock
-
 from offrl.algorithms import Agent, OnlineAgent
 from offrl.data import Dataset
 from offrl.envs import closing_quietly
-from offrl.errors import RunError
 from offrl.execution.options import Options
 from offrl.policy import Policy
-from offrl.runs import TRIAL_LOCK, TrialFolder
+from offrl.runs import TrialFolder
 from offrl.spec import Spec
 from offrl.training.checkpoint import Checkpoint, Recipe
 from offrl.training.cohort import Cohort
@@ -27,8 +24,6 @@ from offrl.training.trainer import Trainer, drive
 
 if TYPE_CHECKING:
     from gymnasium.vector import VectorEnv
-
-LOCK_SECONDS = 30  # For a worker whose run was killed to notice.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +59,7 @@ def attempt(together: Sequence[Assignment], visible: bool, vectorised: bool = Fa
     try:
         with ExitStack() as stack:
             for each in together:
-                _lock(each.folder, stack)
+                stack.enter_context(each.folder.locked())
             report = stack.enter_context(show_progress(label, first.options.steps, unit, visible))
             evaluate = _evaluator(first, stack)
             trainers = []
@@ -97,13 +92,6 @@ def _source(options: Options, recipe: Recipe, spec: Spec) -> Any:
 
     assert options.env is not None
     return prepared(options.env, recipe.env_preset, spec.history)
-
-
-def _lock(folder: TrialFolder, stack: ExitStack) -> None:
-    try:
-        stack.enter_context(filelock.FileLock(folder.path / TRIAL_LOCK, timeout=LOCK_SECONDS))
-    except filelock.Timeout as error:
-        raise RunError(f"Another process is training in {folder.path}. Wait, and run this again.") from error
 
 
 def _evaluator(work: Assignment, stack: ExitStack) -> Callable[[Policy], list[float]] | None:

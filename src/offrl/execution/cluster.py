@@ -16,6 +16,7 @@ from offrl.execution.assignments import Assignment, Outcome
 from offrl.execution.connection import connected
 from offrl.execution.options import Placement
 from offrl.execution.remote import INTERRUPTED, Reply, pack, serve, threads, watching
+from offrl.storage import writing
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,8 @@ def execute(work: Sequence[Assignment], placement: Placement, visible: bool) -> 
         _check_requests(placement, ours=home is not None)
         # A folder of the same name on another disk would lack this file.
         run_folder = work[0].folder.path.resolve().parent
-        marker = stack.enter_context(tempfile.NamedTemporaryFile(prefix=".ray-", dir=run_folder)).name
+        with writing(run_folder):
+            marker = stack.enter_context(tempfile.NamedTemporaryFile(prefix=".ray-", dir=run_folder)).name
         look = stack.enter_context(watching(work, visible))
         task = ray.remote(_task).options(**_requests(placement))
         logs = {key: ray.put(data) for key, data in {id(each.data): each.data for each in work}.items()}

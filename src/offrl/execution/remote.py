@@ -95,7 +95,7 @@ def watching(work: Sequence[Assignment], visible: bool) -> Iterator[Callable[[],
         path = each.folder.metrics
         size = path.stat().st_size if path.exists() else 0
         if path not in steps or steps[path][0] != size:
-            steps[path] = size, max([each.step, *(row["step"] for row in metrics_file.read(path))])
+            steps[path] = size, max([each.step, *(row["step"] for row in metrics_file.read(path).rows)])
         return steps[path][1]
 
     def look() -> None:

@@ -62,7 +62,9 @@ def read_records(runs: Sequence[Path]) -> tuple[list[Record], list[Path]]:
 def _record(folder: TrialFolder) -> Record:
     about = dict(load_policy(folder.policy).about)
     task = about.get("task") or about.get("env") or "no environment"
-    rows = metrics_file.read(folder.metrics, about["steps"])
+    rows, damaged = metrics_file.read(folder.metrics, about["steps"])
+    if damaged:
+        raise InputError(f"{folder.metrics} is damaged. Restore it, or run its training command again.")
     return Record(folder.path, about.get("label") or about["agent"], task, about, rows)
 
 

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from offrl.errors import InputError
+from offrl.runs import SEARCH
 from offrl.search.candidates import Candidate
-from offrl.storage import FORMAT_VERSION, check_version, write_atomically
-
-NAME = "auto.json"
+from offrl.storage import reading_json, save_json
 
 
 @dataclass
@@ -22,22 +21,16 @@ class Record:
 
     @staticmethod
     def open(folder: Path, asked: dict[str, Any]) -> Record:
-        path, asked = folder / NAME, json.loads(json.dumps(asked))
+        path, asked = folder / SEARCH, json.loads(json.dumps(asked))
         if not path.exists():
             return Record(asked)
-        try:
-            saved = json.loads(path.read_bytes())
-            check_version(path, int(saved["format"]))
+        with reading_json(path, "Start again with --force.") as saved:
             changed = [name for name in asked if saved["asked"][name] != asked[name]]
             candidates = [
                 Candidate(**each | {"gain_interval": tuple(each["gain_interval"] or ()) or None})
                 for each in saved["candidates"]
             ]
             record = Record(asked, candidates, saved["chosen"])
-        except InputError:
-            raise
-        except (OSError, LookupError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is damaged ({error}). Start again with --force.") from error
         if changed:
             raise InputError(
                 f"{folder} was started with other {' and '.join(changed)}. Choose another --out, or start "
@@ -46,6 +39,4 @@ class Record:
         return record
 
     def save(self, folder: Path) -> None:
-        write_atomically(
-            folder / NAME, json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=2).encode()
-        )
+        save_json(folder / SEARCH, asdict(self))

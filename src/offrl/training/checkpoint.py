@@ -16,7 +16,7 @@ from offrl.spec import Spec
 from offrl.storage import Arrays, load_archive, save_archive, under
 from offrl.training.preparation import Preparation, RewardScaler
 
-_GROUPS = ("state", "buffer", "episodes")
+_GROUPS = ("state", "buffer", "episodes", "totals")
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,13 @@ class Checkpoint:
     evaluations: list[tuple[int, float]] = field(default_factory=list)  # (step, mean return)
     buffer: Arrays = field(default_factory=dict)  # Priorities, and online the replay buffer,
     episodes: Arrays = field(default_factory=dict)  # and the way back into the episodes in progress.
+    totals: Arrays = field(default_factory=dict)  # Each metric's sum and count since the last row.
+    best: bytes = b""  # The best policy's file, since the one on disk may be from after this step.
 
     def save(self, path: Path) -> None:
         scaler = self.preparation.observations
         arrays = {"scaler/mean": scaler.mean, "scaler/gain": scaler.gain}
+        arrays["best"] = np.frombuffer(self.best, np.uint8)
         for group in _GROUPS:
             arrays |= {f"{group}/{name}": array for name, array in getattr(self, group).items()}
         manifest = {
@@ -76,6 +79,7 @@ class Checkpoint:
             preparation=Preparation(scaler, RewardScaler(**manifest["rewards"])),
             step=manifest["step"],
             evaluations=[(step, mean) for step, mean in manifest["evaluations"]],
+            best=arrays["best"].tobytes() if "best" in arrays else b"",
             **{group: under(f"{group}/", arrays) for group in _GROUPS},
         )
 

@@ -1,4 +1,4 @@
-"""Whether a trial's folder can be continued with what is asked now."""
+"""Whether a trial's folder can be continued with what is asked now, and whether its files agree."""
 
 from __future__ import annotations
 
@@ -7,8 +7,10 @@ from typing import Any
 
 from offrl.algorithms import Agent
 from offrl.errors import InputError
-from offrl.runs import TrialFolder
+from offrl.runs import TrialFolder, load_policy, remove
 from offrl.spec import Spec
+from offrl.storage import write_atomically
+from offrl.training import metrics_file
 from offrl.training.checkpoint import Checkpoint, Recipe
 
 CHOSEN_AT_THE_START = ("schedule_steps", "warmup_steps", "value_min", "value_max")
@@ -25,6 +27,33 @@ def saved_in(folder: TrialFolder) -> Checkpoint | None:
     if folder.policy.exists():
         raise InputError(f"{folder.path} has a policy but no checkpoint to resume from. {_CURE}")
     return None
+
+
+def is_complete(folder: TrialFolder, checkpoint: Checkpoint) -> bool:
+    """Whether the other files are those of a trial that finished here. If not, resuming writes them again."""
+    try:
+        about = load_policy(folder.policy).about
+    except InputError:
+        return False
+    rows, damaged = metrics_file.read(folder.metrics)
+    return (
+        (about["steps"], about.get("finished")) == (checkpoint.step, True)
+        and [row["step"] for row in rows[-1:]] == [checkpoint.step]
+        and not (damaged or metrics_file.lost_scores(rows, checkpoint.evaluations))
+        and _holds_best(folder, checkpoint)
+    )
+
+
+def rewind_best(folder: TrialFolder, checkpoint: Checkpoint) -> None:
+    if not checkpoint.evaluations:
+        remove(folder.best_policy)
+    elif not _holds_best(folder, checkpoint):
+        write_atomically(folder.best_policy, checkpoint.best)
+
+
+def _holds_best(folder: TrialFolder, checkpoint: Checkpoint) -> bool:
+    path = folder.best_policy
+    return not checkpoint.best or (path.exists() and path.read_bytes() == checkpoint.best)
 
 
 def resume(

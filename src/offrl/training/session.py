@@ -16,6 +16,7 @@ from offrl.errors import RunError
 from offrl.policy import Policy
 from offrl.replay import Replay
 from offrl.spec import Spec
+from offrl.storage import Arrays
 from offrl.training.buffer import Buffer
 from offrl.training.checkpoint import Checkpoint, fill, name_arrays
 from offrl.training.loop import Carry, offline_program, plan_for
@@ -51,7 +52,7 @@ class Session(ABC):
         self.streams = Streams.of(recipe.seed)
         state = fill(initial_state(agent, preparation.spec, recipe.seed, recipe.online), start.state)
         self.plan = plan_for(agent, state, priorities, self.replay, self.streams, recipe.online)
-        self.carry = Carry(state, self._no_totals(), priorities)
+        self.carry = Carry(state, self._totals(start.totals), priorities)
         self.largest_reward, self.sketch = 1.0, None if data is None else sketch(data)
         self.logged_return = data.mean_return if data else None
         if data is not None:
@@ -71,7 +72,7 @@ class Session(ABC):
         return {name: total / count for name, total, count in rows if count}
 
     def reset_metrics(self) -> None:
-        self.carry = self.carry._replace(totals=self._no_totals())
+        self.carry = self.carry._replace(totals=self._totals({}))
 
     def checkpoint(self) -> Checkpoint:
         self.check_health()
@@ -81,7 +82,8 @@ class Session(ABC):
             if not np.isfinite(array).all():
                 raise self.diverged(f"{name} is no longer finite")
         buffer = self.buffer.arrays(self.replay, priorities)
-        return replace(self.start, step=self.step, state=arrays, buffer=buffer)
+        totals = dict(zip(self.plan.metrics, np.array(self.carry.totals).T, strict=True))
+        return replace(self.start, step=self.step, state=arrays, buffer=buffer, totals=totals)
 
     def policy(self) -> Policy:
         recipe = self.start.recipe
@@ -121,8 +123,9 @@ class Session(ABC):
             "stay nearer to cloning, or look for wild values with `offrl inspect`."
         )
 
-    def _no_totals(self) -> jax.Array:
-        return jax.device_put(np.zeros((2, len(self.plan.metrics)), np.float32))
+    def _totals(self, saved: Arrays) -> jax.Array:
+        pairs = np.array([saved.get(name, (0, 0)) for name in self.plan.metrics], np.float32)
+        return jax.device_put(pairs.reshape(-1, 2).T.copy())
 
 
 class OfflineSession(Session):

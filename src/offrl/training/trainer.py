@@ -18,8 +18,10 @@ from offrl.envs import EnvError
 from offrl.errors import RunError
 from offrl.policy import Policy
 from offrl.runs import TrialFolder
+from offrl.storage import sync, writing
 from offrl.training import metrics_file
 from offrl.training.progress import Report
+from offrl.training.resume import rewind_best
 from offrl.training.session import BLOCK_SECONDS, DivergedError, Session
 from offrl.training.tracking import Track
 
@@ -67,8 +69,9 @@ class Trainer:
         self.session, self.folder, self.schedule, self.evaluate = session, folder, schedule, evaluate
         self.track, self.over = track, False
         self.failure: RunError | None = None
-        self.evaluations = list(session.start.evaluations)
-        self._earlier_rows = metrics_file.rewind(folder.metrics, session.step)
+        self.evaluations, self._best = list(session.start.evaluations), session.start.best
+        self._earlier_rows = metrics_file.rewind(folder.metrics, session.step, self.evaluations)
+        rewind_best(folder, session.start)
         self._first_update = session.updates
         self.saved_step, self._saved_at = session.step, time.monotonic()
         self._updating_seconds = self._saving_seconds = 0.0
@@ -106,6 +109,8 @@ class Trainer:
     def begin(self) -> None:
         if self.evaluate and self._owes_evaluation:
             self._log(evaluation=True)
+        elif self.finished and self.session.step not in (row["step"] for row in self._earlier_rows):
+            self._log(evaluation=False)
 
     def advanced(self, before: int, seconds: float) -> None:
         self.session.check_health()
@@ -147,7 +152,6 @@ class Trainer:
     def _log(self, evaluation: bool) -> None:
         row = {"step": self.session.step, "updates_per_second": self.updates_per_second}
         row |= self.session.metrics()
-        self.session.reset_metrics()
         best = max((mean for _, mean in self.evaluations), default=-np.inf)
         if not (evaluation and self.evaluate):
             self._write(row)
@@ -161,14 +165,20 @@ class Trainer:
             chosen = {"env": self.session.start.recipe.env, "episodes": len(returns), "mean_return": mean}
             labelled = replace(policy, about={**policy.about, "chosen_with_environment": chosen})
             labelled.save(self.folder.best_policy, force=True)
+            self._best = self.folder.best_policy.read_bytes()
 
     def _write(self, row: dict[str, Any]) -> None:
         metrics_file.append(self.folder.metrics, row)
-        self.track(row)
+        self.session.reset_metrics()
+        with writing(self.folder.tracking):
+            self.track(row)
 
     def _save(self) -> None:
         started = time.monotonic()
-        replace(self.session.checkpoint(), evaluations=self.evaluations).save(self.folder.checkpoint)
+        with writing(self.folder.metrics):  # A power cut must not leave the rows behind the checkpoint.
+            sync(self.folder.metrics)
+        checkpoint = replace(self.session.checkpoint(), evaluations=self.evaluations, best=self._best)
+        checkpoint.save(self.folder.checkpoint)
         policy = self.session.policy()
         plan = {"planned_steps": max(self.schedule.steps, self.session.step), "finished": self.finished}
         replace(policy, about={**policy.about, **plan}).save(self.folder.policy, force=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import shutil
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from offrl.data.schema import SchemaSource
 from offrl.errors import check_counts
 from offrl.policy import Policy
 from offrl.reporting.verdict import Selection, write_report
-from offrl.runs import TrialFolder, holding, load_policy, trials_in
+from offrl.runs import SEARCH, TrialFolder, holding, load_policy, remove, trials_in
 from offrl.search import record
 from offrl.search.budget import Budget
 from offrl.search.candidates import Candidate
@@ -87,7 +86,7 @@ def auto(
     clock, folder = Budget(budget), Path(out)
     logs = read_logs(data, None, schema, options)
     parts = split(logs, holdout, seed)
-    with holding(folder, record.NAME, force):
+    with holding(folder, SEARCH, force):
         if force:
             _discard(folder)
         asked = {
@@ -126,8 +125,7 @@ def _promote(candidate: Path, folder: Path, logs: Dataset) -> Policy:
 
 
 def _discard(folder: Path) -> None:
-    if (folder / record.NAME).exists():
-        shutil.rmtree(folder / CANDIDATES, ignore_errors=True)
+    if (folder / SEARCH).exists():
+        remove(folder / REPORT, folder / ONNX)  # First, so that no verdict outlives its policy.
         TrialFolder(folder).clear()
-        for name in (ONNX, REPORT, record.NAME):
-            (folder / name).unlink(missing_ok=True)
+        remove(folder / CANDIDATES, folder / SEARCH)

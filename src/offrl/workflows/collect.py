@@ -24,6 +24,7 @@ from offrl.errors import InputError, check_counts
 from offrl.policy import Policy
 from offrl.runs import load_policy
 from offrl.spec import MASK, Discrete, Observations, Spec
+from offrl.storage import writing
 from offrl.training.progress import show_progress
 from offrl.workflows.arguments import PathLike
 
@@ -85,7 +86,8 @@ def collect(
         except (EnvError, KeyboardInterrupt):
             if taken:
                 if (folder / "data").exists():  # A fragment must not replace a whole dataset.
-                    folder = Path(tempfile.mkdtemp(prefix=f"{folder.name}-partial-", dir=folder.parent))
+                    with writing(folder.parent):
+                        folder = Path(tempfile.mkdtemp(prefix=f"{folder.name}-partial-", dir=folder.parent))
                 _write(_as_dataset(collector.spec, taken, steps), vector, folder, force)
                 logger.warning(f"The steps so far are kept in {folder}.")
             raise

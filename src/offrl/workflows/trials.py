@@ -19,14 +19,14 @@ from offrl.execution.assignments import Assignment, Outcome, Progress, open_env,
 from offrl.execution.options import Options, Placement
 from offrl.execution.placing import execute
 from offrl.execution.remote import as_ours
-from offrl.runs import TrialFolder, load_policy, open_run, trial_name
+from offrl.runs import TrialFolder, open_run, trial_name
 from offrl.spec import Spec
 from offrl.storage import make_folder
 from offrl.training import metrics_file
 from offrl.training.checkpoint import Checkpoint, Recipe
 from offrl.training.online_checks import check_online_run
 from offrl.training.preparation import RewardScaler
-from offrl.training.resume import resume, saved_in
+from offrl.training.resume import is_complete, resume, saved_in
 from offrl.workflows.results import Run, Trial
 
 logger = logging.getLogger(__name__)
@@ -143,19 +143,10 @@ def _resumed(job: Job, folder: TrialFolder) -> tuple[Assignment | None, Progress
     scored = job.options.env is None or start.step in dict(start.evaluations)
     unchanged = json.dumps(asdict(start.recipe)) == json.dumps(asdict(saved.recipe))
     done = None
-    if over and scored and unchanged and _finished_at(folder) == start.step:
-        last, *_ = metrics_file.read(folder.metrics, start.step)[-1:] or [{}]
+    if over and scored and unchanged and is_complete(folder, start):
+        last = metrics_file.read(folder.metrics).rows[-1]
         done = Progress(start.step, start.evaluations, last.get("updates_per_second"))
     return _assignment(job, folder, start), done
-
-
-def _finished_at(folder: TrialFolder) -> int | None:
-    """A policy that is missing or damaged is written again from the checkpoint."""
-    try:
-        about = load_policy(folder.policy).about
-    except InputError:
-        return None
-    return about["steps"] if about.get("finished") else None
 
 
 def _trial(work: Assignment, end: Progress) -> Trial:

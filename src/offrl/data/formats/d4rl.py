@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-import h5py
 import numpy as np
 
+from offrl.data.arrays.log import Log
 from offrl.data.dataset import Dataset
 from offrl.data.formats import flat
 from offrl.data.formats.hdf5 import Hdf5
-from offrl.data.log import Log
+from offrl.data.formats.hdf5_writer import creating, store
 from offrl.errors import InputError
 from offrl.spec import Continuous, Discrete
 
@@ -39,15 +39,19 @@ def write(dataset: Dataset, path: Path) -> None:
             f"A D4RL file holds one array of observations, but these have "
             f"{dataset.spec.describe_observation()}. Use --format minari."
         )
-    with h5py.File(path, "w") as file:
-        file["observations"] = dataset.observations[part.name]
-        file["next_observations"] = dataset.next_observations[part.name]
-        file["rewards"] = dataset.rewards
-        file["terminals"] = dataset.terminals
-        file["timeouts"] = dataset.ends & ~dataset.terminals
-        if isinstance(action, Discrete):
-            file["actions"] = dataset.actions + action.start
-            file[f"metadata/{CHOICES}"] = [action.size, action.start]
-        else:
-            file["actions"] = dataset.actions
-            file[f"metadata/{BOUNDS}"] = np.array([action.low, action.high], np.float32)
+    arrays = {
+        "observations": dataset.observations[part.name],
+        "next_observations": dataset.next_observations[part.name],
+        "actions": dataset.actions,
+        "rewards": dataset.rewards,
+        "terminals": dataset.terminals,
+        "timeouts": dataset.ends & ~dataset.terminals,
+    }
+    if isinstance(action, Discrete):
+        arrays["actions"] = dataset.actions + action.start
+        arrays[f"metadata/{CHOICES}"] = np.array([action.size, action.start])
+    else:
+        arrays[f"metadata/{BOUNDS}"] = np.array([action.low, action.high], np.float32)
+    with creating(path) as file:
+        for name, array in arrays.items():
+            store(file, name, array)

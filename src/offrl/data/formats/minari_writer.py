@@ -7,18 +7,18 @@ import os
 import re
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from offrl.data.dataset import Dataset
 from offrl.data.episodes import first_rows
 from offrl.data.formats import minari_spaces
-from offrl.data.formats.minari import MASKS, hdf5_name
+from offrl.data.formats.hdf5_writer import creating, store
+from offrl.data.formats.minari import MASKS, hdf5_name, metadata_seal
 from offrl.data.formats.minari_spaces import Space
 from offrl.data.sources import MINARI_ID
 from offrl.errors import InputError
 from offrl.spec import MASK, Discrete, Route, Spec
-from offrl.storage import make_folder, replacing
+from offrl.storage import SEAL, clear_leftovers, make_folder, replacing, writing
 
 MINARI_VERSION = "0.5.3"  # Minari refuses versions newer than its own, so state the oldest that we support.
 
@@ -71,11 +71,14 @@ def write_minari(
         data.mkdir(parents=True)
         _write_episodes(data / "main_data.hdf5", dataset, observation_spaces, action_space)
         metadata["dataset_size"] = round((data / "main_data.hdf5").stat().st_size / 1e6, 1)
-        (data / "metadata.json").write_text(json.dumps(metadata))
+        (data / "metadata.json").write_text(json.dumps(metadata | {SEAL: metadata_seal(metadata)}))
 
 
 def prepare_folder(folder: Path, force: bool) -> None:
     """Refuse a folder that a dataset cannot go in, or may not."""
+    with writing(folder):
+        clear_leftovers(folder)
+        clear_leftovers(folder / "data")
     if folder.is_file() or (folder.exists() and any(folder.iterdir())):
         if not (folder / "data" / "metadata.json").exists():
             raise InputError(f"{folder} already exists, and is no Minari dataset. Choose another --out.")
@@ -123,14 +126,14 @@ def _write_episodes(
         for part in dataset.spec.parts
     } | ({MASK: (hdf5_name(*MASKS), np.dtype(np.int8))} if dataset.spec.masked else {})
     stops = np.flatnonzero(dataset.ends) + 1
-    with h5py.File(path, "w", track_order=True) as file:
+    with creating(path) as file:
         for number, (start, stop) in enumerate(zip(first_rows(dataset.ends), stops, strict=True)):
             episode = file.create_group(f"episode_{number}")
             episode.attrs.update(id=number, total_steps=stop - start)
             episode.create_group("infos")
             for name, column in columns.items():
-                episode[name] = column[start:stop]
+                store(episode, name, column[start:stop])
             for name, (place, dtype) in observed.items():
                 final = dataset.next_observations[name][stop - 1 : stop]
                 seen = np.concatenate([dataset.observations[name][start:stop], final])
-                episode[place] = seen.astype(dtype, copy=False)
+                store(episode, place, seen.astype(dtype, copy=False))

@@ -17,6 +17,7 @@ from offrl.data.episodes import first_rows
 from offrl.data.tables.names import fold
 from offrl.errors import InputError
 from offrl.spec import MASK, Continuous, Discrete
+from offrl.storage import SEAL, seal_of
 
 
 class _Table:
@@ -61,8 +62,9 @@ def write(dataset: Dataset, path: Path) -> None:
         "episode": table.add("episode", episode, episode),
         "labels": table.labels,
     }
-    schema = json.dumps({name: value for name, value in options.items() if value})
-    pq.write_table(pa.table(table.columns, metadata={"offrl": schema}), path, write_page_checksum=True)
+    schema = {name: value for name, value in options.items() if value}
+    about = {"offrl": json.dumps(schema), SEAL: seal_of(schema)}  # The pages' checksums do not cover this.
+    pq.write_table(pa.table(table.columns, metadata=about), path, write_page_checksum=True)
 
 
 def _add_observations(table: _Table, dataset: Dataset) -> dict[str, Any]:
