@@ -6,6 +6,17 @@ from jax.lax import stop_gradient
 
 from offrl.batch import Batch, Metrics
 
+__all__ = [  # For agents of your own. The rest may change.
+    "among_allowed",
+    "expectile_loss",
+    "exponential_weights",
+    "huber",
+    "q_normaliser",
+    "smoothed_action",
+    "td_target",
+    "weighted_likelihood_loss",
+]
+
 WEIGHT_CAP = 100.0
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import offrl
+from offrl.algorithms.configuring import configure
 from offrl.algorithms.mico import Published
-from offrl.algorithms.registry import configure
 from offrl.algorithms.sac import MICO as SAC_PUBLISHED
 from offrl.nn import Learner, Normal
 from tests import tasks

@@ -9,13 +9,14 @@ Departures from the authors' code, where:
   Here the action is clipped and each sample has its own penalty.
 """
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from offrl.algorithms.agent import RewardScaling
 from offrl.algorithms.proto_stages import PRESETS, OnlineState, ProtoStages, diagnostics
 from offrl.algorithms.settings import setting
 from offrl.batch import Batch, Clock, Metrics
@@ -44,7 +45,7 @@ class PROTOTD3(ProtoStages):
     }
 
     # Dividing by E|Q| takes Q from zero, so values must not be measured from their mean.
-    reward_scaling: Literal["standard", "deviation", "return-range", "raw"] = "deviation"
+    reward_scaling: RewardScaling = "deviation"
     offline_fraction: float | None = 0.0
     replay_seed: int = 25_000
     replay_capacity: int = 2_000_000

@@ -45,6 +45,7 @@ class QuantileHead(NamedTuple):
 class QRDQN(QLearning):
     """QR-DQN: learns quantiles of each discrete action's return. Meant for online use."""
 
+    head: ClassVar = "quantile"
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "atari": {**ATARI, "lr": 5e-5, "adam_epsilon": 3.125e-4, "quantiles": 200},
         "minatar": MINATAR,

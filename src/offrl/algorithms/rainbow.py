@@ -26,6 +26,7 @@ from offrl.policy import network as stored
 
 ATARI_RANGE = {"value_min": -10.0, "value_max": 10.0}
 LONGEST_HORIZON = 1000
+C51 = {"lr": 2.5e-4, "adam_epsilon": 3.125e-4, "n_step": 1, "prioritised": False}
 
 
 class CategoricalHead(NamedTuple):
@@ -106,11 +107,10 @@ class WithAtoms(QLearning):
 class Rainbow(WithAtoms):
     """Rainbow: learns the distribution of each discrete action's return. Meant for online use."""
 
+    head: ClassVar = "categorical"
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "atari": ATARI | ATARI_RANGE,
-        "c51": ATARI
-        | ATARI_RANGE
-        | {"lr": 2.5e-4, "adam_epsilon": 3.125e-4, "n_step": 1, "prioritised": False},
+        "c51": ATARI | ATARI_RANGE | C51,
         "minatar": MINATAR,
     }
 

@@ -257,6 +257,5 @@ class SAC(ActorCritic):
         actor = state.actor.apply(of_actor, self.actor_rate(clock))
         target_actor = polyak(state.target_actor, actor.network, self.tau)
         log_alpha = state.log_alpha.apply(of_alpha, self.alpha_lr)
-        return state._replace(
-            actor=actor, target_actor=target_actor, critics=critics, log_alpha=log_alpha
-        ), metrics
+        state = state._replace(actor=actor, target_actor=target_actor, critics=critics, log_alpha=log_alpha)
+        return state, metrics

@@ -1,12 +1,12 @@
 """The settings and networks that TD3 and its offline descendants have in common."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
-from offrl.algorithms.agent import ActorCritic
+from offrl.algorithms.agent import ActorCritic, RewardScaling
 from offrl.algorithms.settings import setting
 from offrl.losses import smoothed_action
 from offrl.nn import Critics, DeterministicActor, Learner
@@ -22,7 +22,7 @@ class State(NamedTuple):
 
 class TD3Family(ActorCritic):
     # Dividing by E|Q| takes Q from zero, so values must not be measured from their mean.
-    reward_scaling: Literal["standard", "deviation", "return-range", "raw"] = "deviation"
+    reward_scaling: RewardScaling = "deviation"
     actor_delay: int = setting(2, "Critic updates for each update of the actor and targets.", at_least=1)
     target_noise: float = setting(0.2, "Noise on the target action, where bounds are 1.", at_least=0)
     target_noise_clip: float = setting(0.5, "The largest size of that noise.", at_least=0)

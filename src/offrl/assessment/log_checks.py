@@ -35,7 +35,7 @@ def _episodes(episodes: Episodes) -> Finding:
     if not too_small(episodes.data):
         words = f"The verdict rests on {size}."
         if episodes.is_series:
-            words += " They join up into a series, so each starts where the policy left the one before."
+            words += " They seem to form a series, so each starts where the policy left the one before."
         return Finding("episodes", "passed", words)
     remedy = f"Log more episodes: at least {FEWEST_EPISODES}, and 100 to find a modest gain."
     if episodes.horizon >= 50 * FEWEST_EPISODES:

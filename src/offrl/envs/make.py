@@ -17,6 +17,7 @@ from offrl.envs import EnvSource
 from offrl.envs.presets import PRESETS
 from offrl.envs.spaces import ENV_MASK
 from offrl.errors import InputError
+from offrl.extras import missing_extra
 
 
 def prepared(source: EnvSource, preset: str | None, history: int = 0) -> EnvSource:
@@ -78,7 +79,9 @@ def _make(source: EnvSource) -> gym.Env | VectorEnv:
     except InputError:
         raise
     except gym.error.DependencyNotInstalled as error:
-        raise InputError(f'{source} needs a package: {error} For MuJoCo: pip install ".[mujoco]".') from error
+        if "mujoco" in str(error).lower():
+            raise missing_extra(str(source), "mujoco") from error
+        raise InputError(f"{source} needs a package: {error}") from error
     except Exception as error:
         raise InputError(
             f"Cannot make the environment '{source}': {type(error).__name__}: {error} Check its id."
@@ -93,10 +96,8 @@ class _FirstOf(gym.Env):
 
     def __init__(self, vector: VectorEnv) -> None:
         self.vector = vector
-        self.observation_space, self.action_space = (
-            vector.single_observation_space,
-            vector.single_action_space,
-        )
+        self.observation_space = vector.single_observation_space
+        self.action_space = vector.single_action_space
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict]:
         observation, info = self.vector.reset(seed=seed)

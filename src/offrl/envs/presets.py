@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import wrappers
 
-from offrl.errors import InputError
+from offrl.extras import missing_extra
 
 EPISODE_STEPS = 27_000
 SIDE = 84
@@ -56,9 +56,7 @@ def _require(extra: str, module: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f'This preset needs {error.name}. Install it with: pip install ".[{extra}]".'
-        ) from error
+        raise missing_extra("This preset", extra) from error
 
 
 class _ForgetsLastAction(gym.Wrapper):

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 from offrl.envs import EnvSource
 from offrl.errors import InputError, check_counts
+from offrl.extras import missing_extra
 from offrl.training.tracking import check_trackers
 from offrl.training.trainer import Schedule
 
@@ -68,4 +69,4 @@ class Placement:
         if self.executor == "ray" and self.vectorise:
             raise InputError("Ray runs each trial by itself. Leave out --vectorise, or --executor ray.")
         if self.executor == "ray" and not find_spec("ray"):
-            raise InputError('--executor ray needs a package. Install it with: pip install ".[ray]".')
+            raise missing_extra("--executor ray", "ray")

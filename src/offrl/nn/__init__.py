@@ -3,6 +3,7 @@
 from offrl.nn.actors import CategoricalActor, DeterministicActor, GaussianActor, SquashedActor
 from offrl.nn.critics import Critics, QFunctions, ValueFunction
 from offrl.nn.distributions import Normal
+from offrl.nn.initialisers import fan_in_uniform, orthogonal
 from offrl.nn.learner import Learner, polyak
 from offrl.nn.mlp import MLP, Dropout, NormPlace
 
@@ -19,5 +20,7 @@ __all__ = [
     "QFunctions",
     "SquashedActor",
     "ValueFunction",
+    "fan_in_uniform",
+    "orthogonal",
     "polyak",
 ]

@@ -138,9 +138,8 @@ class Network:
             return (outputs + rng.gumbel(size=outputs.shape)).argmax(axis=-1)
         if self.head == "greedy":
             random_scores = np.where(np.isneginf(outputs), -np.inf, rng.random(outputs.shape))
-            return np.where(rng.random((len(x), 1)) < EVALUATION_EPSILON, random_scores, outputs).argmax(
-                axis=-1
-            )
+            explores = rng.random((len(x), 1)) < EVALUATION_EPSILON
+            return np.where(explores, random_scores, outputs).argmax(axis=-1)
         if self.log_std is None:
             return np.tanh(outputs)
         std = np.exp(self.log_std(hidden).clip(*LOG_STD_RANGE))

@@ -69,10 +69,8 @@ class Policy:
     def _in_chunks(self, arrays: Observations, compute: Callable[[Observations], np.ndarray]) -> np.ndarray:
         """Convolutions take many times the memory of their images."""
         first = self.spec.parts[0]
-        rows, at_once = (
-            arrays[first.name].size // first.size,
-            max(1, _NUMBERS_AT_ONCE // len(self.scaler.mean)),
-        )
+        rows = arrays[first.name].size // first.size
+        at_once = max(1, _NUMBERS_AT_ONCE // len(self.scaler.mean))
         if rows <= at_once:
             return compute(arrays)
         chunks = (

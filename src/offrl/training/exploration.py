@@ -33,9 +33,7 @@ class Exploration:
         """Standard normal noise, uniform actions in [-1, 1], and a number in [0, 1) for each environment."""
         block, index = divmod(step, BLOCK)
         if block != self._block:
-            self._block, self._drawn = (
-                block,
-                jax.device_get(_draw(self._stream, np.int32(block * BLOCK), self._shape)),
-            )
+            self._drawn = jax.device_get(_draw(self._stream, np.int32(block * BLOCK), self._shape))
+            self._block = block
         normal, uniform, coins = self._drawn
         return normal[index], uniform[index], coins[index]

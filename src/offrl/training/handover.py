@@ -10,6 +10,7 @@ import numpy as np
 
 from offrl.algorithms import Agent, OnlineAgent
 from offrl.algorithms.q_learning import QLearning, State
+from offrl.algorithms.registry import AGENTS
 from offrl.errors import InputError
 from offrl.nn import Learner
 from offrl.policy import Network
@@ -23,10 +24,9 @@ logger = logging.getLogger(__name__)
 _INHERITED = (
     *("hidden", "critic_hidden", "critics", "critic_norm", "value_norm", "behaviour_model"),
     *("observation_scaling", "std_offset", "reward_scaling", "reward_shift", "reward_scale", "gamma"),
-    *("reward_clip", "quantiles", "atoms", "value_min", "value_max", "precision"),
+    *("reward_clip", "head", "quantiles", "atoms", "value_min", "value_max", "precision"),
 )
 _NORM_OF = {"critics": "critic_norm", "value": "value_norm", "behaviour": ""}
-_HEAD_OF = {"qrdqn": "quantile", "rainbow": "categorical"}
 _FINE_TUNING_EPSILON = 0.1
 _NARROW_LOG_STD = np.log(0.1)
 
@@ -35,21 +35,17 @@ def inherit(parent: Recipe, kind: type[Agent], same_agent: bool) -> Agent:
     """The run's own agent as it was, or another with the settings that make the run's networks fit."""
     settings: dict[str, Any]
     if same_agent:
-        settings = {**parent.settings, "schedule_steps": None} | (
-            {"warmup_steps": None} if parent.online else {}
-        )
+        settings = {**parent.settings, "schedule_steps": None}
+        if parent.online:
+            settings["warmup_steps"] = None
     else:
-        settings = {name: parent.settings[name] for name in _INHERITED if name in parent.settings}
-        settings.setdefault("behaviour_model", False)  # There is none to take over.
-        settings |= {
-            "code_size": None,
-            "head": parent.settings.get("head", _HEAD_OF.get(parent.agent, "scalar")),
-        }
-        if (settings.get("reward_scaling"), kind().settings.get("reward_scaling")) == (
-            "standard",
-            "deviation",
-        ):
-            settings["reward_scaling"] = "deviation"  # This agent needs its values measured from zero.
+        # A run without these settings has no behaviour model or shared encoder, and its agent's own head.
+        head = getattr(AGENTS.get(parent.agent), "head", "scalar")
+        settings = {"behaviour_model": False, "code_size": None, "head": head}
+        settings |= {name: parent.settings[name] for name in _INHERITED if name in parent.settings}
+        values_from_zero = kind().settings.get("reward_scaling") == "deviation"
+        if values_from_zero and settings.get("reward_scaling") == "standard":
+            settings["reward_scaling"] = "deviation"
     settings["epsilon_start"] = min(settings.get("epsilon_start", 1), _FINE_TUNING_EPSILON)
     return kind(**{name: value for name, value in settings.items() if name in kind.declared})
 

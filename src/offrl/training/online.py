@@ -70,9 +70,8 @@ class OnlineSession(Session):
         self, agent: OnlineAgent, start: Checkpoint, data: Dataset | None, collector: Collector, steps: int
     ) -> None:
         self.collector, self._last_step, envs = collector, max(steps, start.step), collector.env.num_envs
-        super().__init__(
-            agent, start, Buffer(agent, start, data, buffer_rows(agent, data, self._last_step + envs)), data
-        )
+        room = buffer_rows(agent, data, self._last_step + envs)
+        super().__init__(agent, start, Buffer(agent, start, data, room), data)
         self.largest_reward = float(start.buffer.get("largest_reward", self.largest_reward))
         # Environments step together, so a run can collect a few more transitions than it has learnt from.
         self.collected = self.buffer.count - self.buffer.seeded
@@ -146,10 +145,8 @@ class OnlineSession(Session):
         self.largest_reward = max(self.largest_reward, abs(new.rows[:, self.buffer.reward_column]).max())
         self.step = min(self.collected, self._last_step)
         span = np.array([self.updates, self._updates_by(self.step)], np.int32)
-        self._changing, self.updates = (
-            self._learn_program(self._changing, self._fixed, new, span),
-            int(span[1]),
-        )
+        self._changing = self._learn_program(self._changing, self._fixed, new, span)
+        self.updates = int(span[1])
 
     def _updates_by(self, step: int) -> int:
         updates, steps = self._ratio

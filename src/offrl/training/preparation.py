@@ -129,9 +129,8 @@ class Preparation:
     def to_user(self, chosen: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         """From actions in [-1, 1], or from a score for each discrete one."""
         if isinstance(self.spec.action, Discrete):
-            return self.spec.action.start + (
-                chosen if mask is None else np.where(mask, chosen, -np.inf)
-            ).argmax(axis=1)
+            scores = chosen if mask is None else np.where(mask, chosen, -np.inf)
+            return self.spec.action.start + scores.argmax(axis=1)
         assert self.actions is not None
         return self.actions.to_user(chosen)
 

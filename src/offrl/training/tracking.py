@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from offrl.errors import InputError
+from offrl.extras import missing_extra
 from offrl.runs import TrialFolder
 from offrl.storage import make_folder, write_atomically
 from offrl.training.checkpoint import Recipe
@@ -22,7 +23,7 @@ def check_trackers(names: Sequence[str]) -> None:
         if name not in _TRACKERS:
             raise InputError(f"--track cannot be '{name}'. Choose from {', '.join(_TRACKERS)}.")
         if not find_spec(name):
-            raise InputError(f'--track {name} needs a package. Install it with: pip install ".[{name}]".')
+            raise missing_extra(f"--track {name}", name)
 
 
 @contextmanager

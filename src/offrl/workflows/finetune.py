@@ -3,46 +3,37 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import cycle
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from offrl.algorithms import Agent, OnlineAgent
 from offrl.algorithms.awac import AWAC
+from offrl.algorithms.configuring import split_key
 from offrl.algorithms.cql import CQL
 from offrl.algorithms.mico import MICo
-from offrl.algorithms.registry import AGENTS, check_online, find, name_of, split_key
-from offrl.data import Dataset, load
+from offrl.algorithms.registry import AGENTS, check_online, find, name_of
+from offrl.data import Dataset
 from offrl.envs import EnvSource, closing_quietly, env_name
 from offrl.envs.make import make_env, prepared
 from offrl.envs.spaces import gives_masks
 from offrl.errors import InputError, check_counts
 from offrl.execution.options import Options, Placement
-from offrl.runs import TrialFolder, load_policy, trials_in
+from offrl.runs import load_policy, trials_in
 from offrl.spec import Discrete, Spec
 from offrl.storage import checksum
 from offrl.training.checkpoint import Checkpoint, Recipe
 from offrl.training.handover import hand_over, in_reward_units, inherit
 from offrl.training.preparation import Preparation, RewardScaler
 from offrl.workflows.arguments import Logs, PathLike, listed
+from offrl.workflows.parents import Parent, by_task, find_logs, seeded, with_policies
 from offrl.workflows.results import Run
 from offrl.workflows.suites import Task, tasks_of
 from offrl.workflows.trials import Job, run_jobs
 from offrl.workflows.variants import Changes, Sweep, Variant, check_size, shown
 
 logger = logging.getLogger(__name__)
-
-
-class Parent(NamedTuple):
-    folder: TrialFolder
-    checkpoint: Checkpoint
-    seed: int  # Of the trial that starts from it.
-
-    @property
-    def label(self) -> str:
-        return self.checkpoint.recipe.label or self.checkpoint.recipe.agent
 
 
 def finetune(
@@ -100,18 +91,18 @@ def finetune(
     check_size(seeds or 1)
     placement = Placement(executor, workers, vectorise, trial_cpus, trial_gpus)
     changes = Changes(preset, aux, precision, settings, sweep)
-    folders = _with_policies(trials_in(run.folder if isinstance(run, Run) else Path(run)))
+    folders = with_policies(trials_in(run.folder if isinstance(run, Run) else Path(run)))
     if any(folder.path.resolve().is_relative_to(Path(out).resolve()) for folder in folders):
         raise InputError(f"{out} holds the run that is being fine-tuned. Choose another --out.")
     jobs: list[Job] = []
-    for task, trained in _by_task(folders, tasks_of(suite, data, env, env_preset)):
+    for task, trained in by_task(folders, tasks_of(suite, data, env, env_preset)):
         if task.env is None:
             raise InputError(
                 "Fine-tuning needs an environment to act in. Give --env, or a suite that names one."
             )
         evaluation = eval_every, eval_episodes, eval_sample, patience
         options = Options(steps, task.env, envs, *evaluation, checkpoint_every, listed(track))
-        parents, first = list(_seeded(trained, seed, seeds)), trained[0].checkpoint
+        parents, first = list(seeded(trained, seed, seeds)), trained[0].checkpoint
         one_of_each = {parent.label: parent.checkpoint for parent in parents}
         successors = {label: _successor(checkpoint, agent) for label, checkpoint in one_of_each.items()}
         variants = changes.variants(
@@ -119,24 +110,11 @@ def finetune(
         )
         check_size(len(jobs) + len(variants))
         pixels = task.env_preset or first.recipe.env_preset
-        logs = _find_logs(first.recipe, task.data)  # The trials of one task share their logs.
+        logs = find_logs(first.recipe, task.data)  # The trials of one task share their logs.
         spec = _spec_in(prepared(task.env, pixels), first.preparation.spec)
         task = replace(task, env_preset=pixels)
         jobs += [_job(parents[variant.source], variant, task, spec, logs, options) for variant in variants]
     return run_jobs(jobs, Path(out), placement, force, progress)
-
-
-def _with_policies(folders: Sequence[TrialFolder]) -> Sequence[TrialFolder]:
-    """A trial that diverged at once has none, and must not hold up the rest."""
-    usable = [folder for folder in folders if folder.policy.exists()] or folders
-    for folder in folders:
-        if folder not in usable:
-            logger.warning(f"{folder.path} has no policy, and is left out.")
-        elif not load_policy(folder.path).about.get("finished", True):
-            logger.warning(
-                f"{folder.path} did not finish its training. Fine-tuning starts from where it got to."
-            )
-    return usable
 
 
 def _for_newcomers(task: Task, parents: Sequence[Parent]) -> Task:
@@ -144,43 +122,6 @@ def _for_newcomers(task: Task, parents: Sequence[Parent]) -> Task:
     trained = {"", *(parent.checkpoint.recipe.agent.lower() for parent in parents)}
     own = {key: value for key, value in task.settings.items() if split_key(key)[0].lower() not in trained}
     return replace(task, settings=own)
-
-
-def _by_task(folders: Sequence[TrialFolder], tasks: Sequence[Task]) -> list[tuple[Task, list[Parent]]]:
-    trained: dict[str | None, list[Parent]] = {}
-    for folder in folders:
-        checkpoint = Checkpoint.load(folder.checkpoint)
-        trained.setdefault(checkpoint.recipe.task, []).append(
-            Parent(folder, checkpoint, checkpoint.recipe.seed)
-        )
-    if tasks[0].name is None:
-        if len(trained) > 1:
-            raise InputError(
-                "The run has several tasks. Give their environments with --suite, or name one trial."
-            )
-        return [(tasks[0], parents) for parents in trained.values()]
-    for task in tasks:
-        if task.name not in trained:
-            known = ", ".join(filter(None, trained)) or "none, since it was trained without a suite"
-            raise InputError(f"The run has no trial of the task {task.name}. Its tasks: {known}.")
-    return [(task, trained[task.name]) for task in tasks]
-
-
-def _seeded(parents: Sequence[Parent], seed: int | None, seeds: int | None) -> Iterator[Parent]:
-    for label in dict.fromkeys(parent.label for parent in parents):
-        alike = [parent for parent in parents if parent.label == label]
-        by_seed, first = (
-            {parent.seed: parent for parent in alike},
-            alike[0].seed if seed is None else int(seed),
-        )
-        wanted = (
-            list(by_seed) if seed is None and seeds is None else range(first, first + (seeds or len(alike)))
-        )
-        spares = cycle(
-            [parent for parent in alike if parent.seed not in wanted] + [p for p in alike if p.seed in wanted]
-        )
-        for own in wanted:
-            yield (by_seed.get(own) or next(spares))._replace(seed=own)
 
 
 def _spec_in(env: EnvSource, spec: Spec) -> Spec:
@@ -206,24 +147,6 @@ def _successor(checkpoint: Checkpoint, asked: Agent | str | None) -> Agent:
             "--agent picks another."
         )
     return inherit(parent, kind, same_agent=name_of(kind) == parent.agent)
-
-
-def _find_logs(parent: Recipe, given: Dataset | Logs | None) -> Dataset | None:
-    if given is None and parent.fingerprint is None:
-        return None
-    if given is None and parent.source is None:
-        raise InputError("The run was trained on arrays in memory. Give them again, with --data or data=.")
-    try:
-        source = {**(parent.source or {}), **({} if given is None else {"data": given})}
-        logs = given if isinstance(given, Dataset) else load(**source)
-    except InputError as error:
-        raise InputError(f"{error} If the run's logs have moved, say where with --data.") from error
-    if parent.fingerprint not in (None, logs.fingerprint):
-        raise InputError(
-            f"These are not the logs that the run was trained on: their fingerprint is "
-            f"{logs.fingerprint[:12]}, not {parent.fingerprint[:12]}. Give the original ones with --data."
-        )
-    return logs
 
 
 def _job(

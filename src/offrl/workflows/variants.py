@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from offrl.algorithms import Agent
+from offrl.algorithms.configuring import check_key, configure, split_key, takes
 from offrl.algorithms.mico import MICo
-from offrl.algorithms.registry import AGENTS, check_key, configure, name_of, split_key, takes
+from offrl.algorithms.registry import AGENTS, name_of
 from offrl.errors import InputError
 from offrl.workflows.suites import Task
 

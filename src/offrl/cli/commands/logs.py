@@ -33,6 +33,24 @@ def inspect(
             logger.warning(warning)
 
 
+@example("convert recordings/ --out plant-v0 --format minari")
+@with_table_flags
+def convert(
+    data: flags.Data,
+    *,
+    out: Annotated[Path, flags.option("--out", "OUT", "The file, or a Minari dataset's folder.")],
+    format: Annotated[str, flags.option("--format", "minari|d4rl|parquet", "The format to write.")],
+    table: TableFlags,
+    force: flags.Force = False,
+    as_json: flags.Json = False,
+) -> None:
+    """Write logs in another format, with the same transitions."""
+    with reporting(as_json, render.convert) as result:
+        dataset = offrl.load(data, **table())
+        result["path"] = offrl.convert(dataset, out, format=format, force=force)
+        result |= {"transitions": len(dataset), "fingerprint": dataset.fingerprint}
+
+
 @example("predict runs/plant today.csv --out shadow.csv")
 @with_table_flags
 def predict(
