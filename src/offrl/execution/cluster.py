@@ -16,6 +16,7 @@ from offrl.execution.assignments import Assignment, Outcome
 from offrl.execution.connection import connected
 from offrl.execution.options import Placement
 from offrl.execution.remote import INTERRUPTED, Reply, pack, serve, threads, watching
+from offrl.runs import remove
 from offrl.storage import writing
 
 logger = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ def execute(work: Sequence[Assignment], placement: Placement, visible: bool) -> 
         _check_requests(placement, ours=home is not None)
         # A folder of the same name on another disk would lack this file.
         run_folder = work[0].folder.path.resolve().parent
+        remove(*run_folder.glob(".ray-*"))  # Those of runs that were killed.
         with writing(run_folder):
             marker = stack.enter_context(tempfile.NamedTemporaryFile(prefix=".ray-", dir=run_folder)).name
         look = stack.enter_context(watching(work, visible))

@@ -43,9 +43,8 @@ def rewind(path: Path, step: int, evaluations: Sequence[tuple[int, float]]) -> l
     found, damaged = read(path, step)
     if damaged:
         logger.warning(f"{path} had damaged lines. Of those, only the mean returns are restored.")
-    rows = [
-        row for row in found if "mean_return" not in row or (row["step"], row["mean_return"]) in evaluations
-    ]
+    saved = set(evaluations)
+    rows = [row for row in found if "mean_return" not in row or (row["step"], row["mean_return"]) in saved]
     rows = sorted(rows + lost_scores(rows, evaluations), key=lambda row: row["step"])
     write_atomically(path, "".join(map(_line, rows)).encode())
     return rows

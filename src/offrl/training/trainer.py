@@ -131,6 +131,8 @@ class Trainer:
         evaluation = self.evaluate is not None and due(schedule.eval_every)
         if evaluation or due(LOG_EVERY):
             self._log(evaluation)
+        if self.finished:  # `end_if_due` saves it.
+            return
         if schedule.checkpoint_every is None:
             if time.monotonic() - self._saved_at > max(
                 CHECKPOINT_SECONDS, self._saving_seconds / SAVING_SHARE
