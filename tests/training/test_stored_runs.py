@@ -10,15 +10,49 @@ from tests.environments import TRACKING
 from tests.tasks import logs, saved
 
 AGENT = offrl.TD3BC(hidden=(2,), batch_size=4, replay_capacity=8)
+FEW = {name: array[:20] for name, array in logs().items()}
+QUIET = {"eval_episodes": 1, "workers": 1, "progress": False}
 
 
-@pytest.mark.parametrize(
-    "stored", sorted(Path(__file__).with_name("files").iterdir()), ids=lambda path: path.name
+@pytest.fixture(
+    autouse=True, params=sorted(Path(__file__).with_name("files").iterdir()), ids=lambda path: path.name
 )
-def test_stored_runs_resume(stored, tmp_path):
-    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
+def stored(request, tmp_path):
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+
+
+def test_stored_runs_resume(tmp_path):
     offline, online = tmp_path / "offline", tmp_path / "online"
     (tuned,) = offrl.finetune(offline, TRACKING, data=logs(), steps=9, out=online, progress=False).trials
     assert (tuned.resumed_from, saved(tuned).state["critics/learner/count"]) == (7, 5 + 9)
     (trial,) = offrl.train(AGENT, logs(), steps=6, out=offline, progress=False).trials
     assert (trial.resumed_from, saved(trial).state["actor/count"]) == (5, 3)
+
+
+def test_stored_sweep_and_suite_are_reported(tmp_path):
+    found = offrl.report([tmp_path / "sweep", tmp_path / "suite"], tmp_path / "page.html").scores
+    assert {(each["task"], each["agent"]): each["mean_return"] for each in found} == {
+        (TRACKING, "bc actor_lr=0.01"): -6.287690997123718,
+        (TRACKING, "bc actor_lr=0.1"): -3.484650678932667,
+        ("pole", "dqn"): 11,
+    }
+
+
+def test_stored_sweep_resumes(tmp_path):
+    agent, sweep = offrl.BC(hidden=(2,), batch_size=4), {"actor_lr": [0.01, 0.1]}
+    run = offrl.train(agent, FEW, env=TRACKING, sweep=sweep, steps=6, out=tmp_path / "sweep", **QUIET)
+    assert [(trial.resumed_from, len(saved(trial).evaluations)) for trial in run.trials] == [(5, 2)] * 2
+
+
+def test_stored_suite_resumes_with_its_priorities(tmp_path):
+    agent = offrl.DQN(hidden=(2,), batch_size=4, replay_capacity=8, warmup_steps=4, prioritised=True)
+    suite, out = tmp_path / "suite.toml", tmp_path / "suite"
+    (trial,) = offrl.train(agent, suite=suite, steps=10, out=out, **QUIET).trials
+    assert (trial.resumed_from, saved(trial).buffer["collected"]) == (9, 10)
+    assert saved(trial).buffer["priorities/largest"] == pytest.approx(3.667973)
+
+
+def test_stored_search_gives_its_policy_without_training_again(tmp_path):
+    found = offrl.auto(FEW, out=tmp_path / "auto", progress=False)
+    assert [(each.name, each.steps) for each in found.candidates] == [("bc", 5)]
+    assert found.policy.act([0.5, -0.5]) == pytest.approx([0.5522285, 0.0145019], abs=1e-5)
