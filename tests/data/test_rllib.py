@@ -155,6 +155,16 @@ def test_probabilities_are_used_only_if_they_fit_the_actions(tmp_path, stated, u
     assert (dataset.propensities is not None, warned(dataset, "is not used")) == (used, not used)
 
 
+def test_probabilities_that_only_some_files_hold_are_dropped_with_a_warning(tmp_path):
+    columns = batch(range(200), action_prob=[0.5] * 200)
+    alone = load(write_batches(tmp_path / "a.json", columns))
+    arrays = {"observations": alone.observations["observation"], "actions": alone.actions}
+    np.savez(tmp_path / "b.npz", **arrays, rewards=alone.rewards)
+    dataset = load([tmp_path / "a.json", tmp_path / "b.npz"])
+    assert dataset.propensities is None
+    assert warned(dataset, "Only some of the logs record")
+
+
 @pytest.mark.parametrize("protocol", [3, 4, 5])
 def test_arrays_of_every_layout_are_unpacked(tmp_path, protocol):
     grid = np.arange(24.0).reshape(3, 8)

@@ -60,6 +60,14 @@ def test_thousands_marks_in_choices_are_not_decimal_marks(rows):
     assert dataset.actions.tolist() == [0, 2, 1]
 
 
+def test_choices_held_as_text_in_a_data_frame_are_read_as_in_a_file():
+    frame = pd.DataFrame({"x": [1, 2, 3], "u": ["0", "2,000", "1,000"], "r": 1})
+    roles = {"obs": "x", "action": "u", "reward": "r", "discrete": True, "one_step": True}
+    with pytest.raises(InputError, match="--decimal"):
+        load(frame, **roles)
+    assert load(frame, decimal=".", **roles).spec.action.labels == ("0", "1000", "2000")
+
+
 def test_a_mark_in_choices_that_could_be_either_needs_the_flag():
     rows = "x;u;r 1;0;1 2;1.000;1"
     with pytest.raises(InputError, match=r"line 3, column 'u' is '1\.000'.* --decimal"):

@@ -81,6 +81,9 @@ def assemble(cuts: Sequence[Cut], schema: Schema) -> Dataset:
     stated = [cut.take(cut.log.propensities) for cut in cuts if cut.log.propensities is not None]
     if len(stated) == len(cuts):
         return quality.with_propensities(dataset, _join(stated), "The recorded probability")
+    if stated:
+        doubt = "Only some of the logs record their actions' probabilities, so none is used."
+        return replace(dataset, warnings=(*dataset.warnings, doubt))
     return dataset
 
 

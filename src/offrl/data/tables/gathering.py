@@ -148,7 +148,7 @@ class _Gatherer:
             raise InputError(
                 f"{self.opened.origin}: column '{name}' holds {nested[0]}. Give one label a row."
             )
-        if self.opened.has_layout and self.schema.discrete and name in (self.schema.action or ()):
+        if self.schema.discrete and name in (self.schema.action or ()) and all(map(numbers.is_text, chunks)):
             # Choices that are numbers are given back as numbers, so 1,000 must not become 1.
             if mark := self.decimal or numbers.evident_mark(chunks):
                 chunks = [numbers.ungrouped(cells, mark) for cells in chunks]
