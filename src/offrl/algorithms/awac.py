@@ -70,7 +70,7 @@ def advantage_weights(advantage: Array, temperature: float) -> Array:
 class AWAC(ActorCritic):
     """AWAC: clones the logged actions that beat the policy's own."""
 
-    advice: ClassVar = "Raise temperature, which moves the policy towards cloning, or train for longer."
+    advice: ClassVar = "Move towards cloning (try temperature=10), or train for longer."
     preset_steps: ClassVar = fast.STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "fast": fast.ACTOR_CRITIC,

@@ -20,7 +20,7 @@ from offrl.losses import expectile_loss, exponential_weights
 class IQL(InSample):
     """IQL: clones the logged actions that beat an upper expectile of their values."""
 
-    advice: ClassVar = "Lower beta (try 1), which moves the policy towards cloning, or train for longer."
+    advice: ClassVar = "Move towards cloning (try beta=0.1 and expectile=0.5), or train for longer."
     preset_steps: ClassVar = fast.STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "fast": fast.IN_SAMPLE,

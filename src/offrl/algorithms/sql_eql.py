@@ -32,7 +32,7 @@ _KITCHEN = {**UNSCALED, "actor_dropout": 0.1}
 class SQL(InSample):
     """Sparse Q-learning: clones only the logged actions with a positive advantage."""
 
-    advice: ClassVar = "Raise alpha, which keeps more of the logged actions, or train for longer."
+    advice: ClassVar = "Move towards cloning (try alpha=5 and weighting=implied), or train for longer."
     preset_steps: ClassVar = fast.STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "fast": fast.IN_SAMPLE,
@@ -63,7 +63,9 @@ class SQL(InSample):
 class EQL(InSample):
     """Exponential Q-learning: clones the logged actions, weighted by a soft maximum of their values."""
 
-    advice: ClassVar = "Raise alpha or lower sharpness, which moves towards cloning, or train for longer."
+    advice: ClassVar = (
+        "Move towards cloning (try alpha=10, sharpness=1 and linear_tail=true), or train longer."
+    )
     preset_steps: ClassVar = fast.STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "fast": fast.IN_SAMPLE,

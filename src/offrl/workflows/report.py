@@ -67,27 +67,10 @@ def _numbers(compared: Comparison) -> pd.DataFrame:
     rows = []
     for (task, agent), returns in compared.returns.items():
         scores, (mean, interval) = pd.Series(compared.score(task, returns)), compared.ranking[agent]
+        low, high = interval or (None, None)
         rows.append(
-            [
-                task,
-                agent,
-                len(returns),
-                returns.mean(),
-                scores.mean(),
-                scores.std(),
-                mean,
-                *(interval or [None] * 2),
-            ]
+            {"task": task, "agent": agent, "seeds": len(returns), "mean_return": returns.mean()}
+            | {"score": scores.mean(), "score_std": scores.std()}
+            | {"agent_iqm": mean, "iqm_low": low, "iqm_high": high}
         )
-    names = [
-        "task",
-        "agent",
-        "seeds",
-        "mean_return",
-        "score",
-        "score_std",
-        "agent_iqm",
-        "iqm_low",
-        "iqm_high",
-    ]
-    return pd.DataFrame(rows, columns=names)
+    return pd.DataFrame(rows)
