@@ -1,5 +1,6 @@
 """How long the command takes to start, and how much memory a million transitions need. Linux only."""
 
+import argparse
 import os
 import resource
 import statistics
@@ -29,6 +30,7 @@ def seconds_until(words: str, *arguments: str | Path, cache: Path) -> float:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         logs, run = Path(folder, "logs.hdf5"), Path(folder, "run")
         helps = [seconds_until("Usage", "--help", cache=run) for _ in range(5)]

@@ -1,0 +1,67 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import offrl
+from offrl.algorithms.registry import find
+from offrl.workflows.suites import read_suite
+from offrl.workflows.variants import Changes
+from tests import tasks
+from tests.reference import assert_close
+
+ROOT = Path(__file__).parents[1]
+WEIGHTED = "weighted_rebrac:WeightedReBRAC"
+
+
+@pytest.fixture(autouse=True)
+def examples_on_the_path(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+
+
+@pytest.mark.slow
+def test_the_embedding_example_draws_its_picture(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["embedding.py", "--steps", "10", "--out", str(tmp_path / "plot.png")])
+    runpy.run_path(str(ROOT / "examples" / "embedding.py"), run_name="__main__")
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_weighted_cloning_finds_the_best_action_where_even_cloning_finds_the_mean(tmp_path):
+    observations = tasks.logs()["observations"]
+    errors = {}
+    for beta in (0, 3):
+        agent = tasks.small(WEIGHTED, beta=beta, actor_penalty=100)  # So strong that Q's own pull is nothing.
+        policy = tasks.train(agent, tmp_path / str(beta), steps=600).policy
+        errors[beta] = np.abs(policy.act(observations) - tasks.best_action(observations)).mean()
+    assert errors[0] > 0.25  # The logs' mean action is 0, which is 0.3 from the best on average.
+    assert errors[3] < 0.15
+
+
+@pytest.mark.slow
+def test_without_weights_it_is_rebrac(tmp_path):
+    ours = tasks.train(tasks.small(WEIGHTED, beta=0), tmp_path / "ours").policy
+    theirs = tasks.train("rebrac", tmp_path / "theirs").policy
+    observations = tasks.logs()["observations"]
+    assert_close(ours.act(observations), theirs.act(observations), tolerance=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("path", "preset", "agents", "count"),
+    [
+        ("benchmarks/results/suite.toml", "fast", "bc td3bc rebrac awac iql sql eql proto proto-td3", 3),
+        ("suites/d4rl-locomotion.toml", "locomotion", "bc td3bc rebrac awac iql sql eql", 9),
+        ("suites/d4rl-antmaze.toml", "antmaze", "td3bc iql sql eql", 6),
+        ("suites/d4rl-kitchen.toml", "kitchen", "iql sql eql", 3),
+    ],
+)
+def test_shipped_suites_fit_their_agents(path, preset, agents, count):
+    given, changes = [find(name)() for name in agents.split()], Changes(preset, None, None, None, None)
+    suite = read_suite(ROOT / path)
+    assert len(suite) == count
+    for task in suite:
+        variants = dict(zip(agents.split(), changes.variants(given, task), strict=True))
+        for key, value in task.settings.items():
+            name, setting = key.split(".")
+            assert variants[name].agent.settings[setting] == value
+        assert offrl.load(tasks.logs(), schema=task.schema)
