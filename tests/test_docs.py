@@ -30,7 +30,9 @@ def blocks(page):
 def shortened(function, most, **forced):
     @wraps(function)
     def call(*arguments, steps=None, **options):
-        return function(*arguments, steps=min(steps or most, most), **options | forced)
+        implied = options.get("preset") == "fast" or options.get("suite")
+        steps = min(steps or most, most) if steps or implied else None
+        return function(*arguments, steps=steps, **options | forced)
 
     return call
 

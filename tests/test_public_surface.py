@@ -17,10 +17,10 @@ from tests.cli.commands import offrl as command_line
 
 COMMANDS = typer.main.get_command(app).commands
 MODULES = ["offrl", "offrl.algorithms", "offrl.assessment", "offrl.nn", "offrl.losses"]
-RESULTS = ["auto", "demo", "evaluate", "report"]
 INTERNAL = re.compile(
     r"Policy\.(scaler|network|decide|spec)|MLP\.(?!export).*"
     r"|Learner\..*moment|.*Actor\.(adopt|spread|clip_log_std)"
+    r"|Spec\.(?!features$|action$).*|(Continuous|Discrete)\.(?!size$).*"
 )
 
 
@@ -47,8 +47,6 @@ def python_surface():
             yield from signature(label, item) if inspect.isfunction(item) else [label]
             if inspect.isclass(item) and item not in (*AGENTS.values(), offrl.MICo, Models):
                 yield from members(item)
-    for name in RESULTS:
-        yield from members(inspect.get_annotations(getattr(offrl, name), eval_str=True)["return"])
 
 
 def settings():

@@ -31,16 +31,16 @@ _HOMES = {
     "runs": ["load_policy"],
     "workflows.agents": ["agents"],
     "workflows.assess": ["assess"],
-    "workflows.auto": ["auto"],
+    "workflows.auto": ["Auto", "auto"],
     "workflows.collect": ["collect"],
     "workflows.convert": ["convert"],
-    "workflows.demo": ["demo"],
-    "workflows.evaluate": ["evaluate"],
+    "workflows.demo": ["Demo", "demo"],
+    "workflows.evaluate": ["Evaluation", "evaluate"],
     "workflows.export": ["export"],
     "workflows.finetune": ["finetune"],
     "workflows.inspect": ["inspect"],
     "workflows.predict": ["predict"],
-    "workflows.report": ["report"],
+    "workflows.report": ["Report", "report"],
     "workflows.results": ["Run", "Trial"],
     "workflows.train": ["train"],
 }
@@ -73,15 +73,19 @@ if TYPE_CHECKING:
     from offrl.runs import load_policy as load_policy
     from offrl.workflows.agents import agents as agents
     from offrl.workflows.assess import assess as assess
+    from offrl.workflows.auto import Auto as Auto
     from offrl.workflows.auto import auto as auto
     from offrl.workflows.collect import collect as collect
     from offrl.workflows.convert import convert as convert
+    from offrl.workflows.demo import Demo as Demo
     from offrl.workflows.demo import demo as demo
+    from offrl.workflows.evaluate import Evaluation as Evaluation
     from offrl.workflows.evaluate import evaluate as evaluate
     from offrl.workflows.export import export as export
     from offrl.workflows.finetune import finetune as finetune
     from offrl.workflows.inspect import inspect as inspect
     from offrl.workflows.predict import predict as predict
+    from offrl.workflows.report import Report as Report
     from offrl.workflows.report import report as report
     from offrl.workflows.results import Run as Run
     from offrl.workflows.results import Trial as Trial

@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -106,17 +106,21 @@ def holding(folder: Path, marker: str, force: bool) -> Iterator[None]:
 
 @contextmanager
 def open_run(folder: Path, names: Sequence[str], force: bool) -> Iterator[list[TrialFolder]]:
+    """The folders of some trials, which `add_trials` makes part of the run."""
     with holding(folder, INDEX, force):
         if force:
-            _remove_trials(folder)
-        known = _read_index(folder) if (folder / INDEX).exists() and not force else []
+            _start_again(folder, names)
+        known = _read_index(folder)
         if set(known) - set(names) and set(names) - set(known):
             raise InputError(
                 f"{folder} holds {_some(known)}, not {_some(names)}. Name them all to add to the "
                 "run, choose another --out, or start again with --force."
             )
-        save_json(folder / INDEX, {"trials": list(dict.fromkeys([*known, *names]))})
         yield [TrialFolder(folder / name) for name in names]
+
+
+def add_trials(folder: Path, names: Sequence[str]) -> None:
+    save_json(folder / INDEX, {"trials": list(dict.fromkeys([*_read_index(folder), *names]))})
 
 
 def listed_trials(path: Path) -> list[TrialFolder]:
@@ -171,6 +175,8 @@ def _refuse_to_share(folder: Path, marker: str) -> None:
 
 def _read_index(folder: Path) -> list[str]:
     path, cure = folder / INDEX, "Restore it, or name a trial's folder."
+    if not path.exists():
+        return []
     with reading_json(path, cure) as index:
         names = list(index["trials"])
     if not all(isinstance(name, str) and _TRIAL_NAME.fullmatch(name) for name in names):
@@ -178,9 +184,13 @@ def _read_index(folder: Path) -> list[str]:
     return names
 
 
-def _remove_trials(folder: Path) -> None:
-    for path in folder.iterdir():
-        if _TRIAL_NAME.fullmatch(path.name) and path.is_dir():
-            TrialFolder(path).clear()
-            if not any(path.iterdir()):
-                remove(path)
+def _start_again(folder: Path, names: Sequence[str]) -> None:
+    """A folder that merely looks like a trial may be another tool's, and stays."""
+    doomed = set(names)
+    with suppress(InputError):
+        doomed.update(_read_index(folder))
+    for path in filter(Path.is_dir, (folder / name for name in sorted(doomed))):
+        TrialFolder(path).clear()
+        if not any(path.iterdir()):
+            remove(path)
+    save_json(folder / INDEX, {"trials": list(names)})

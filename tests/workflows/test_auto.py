@@ -3,12 +3,14 @@ import shutil
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import offrl
 from offrl.errors import InputError
 from offrl.search import candidates
 from offrl.search.record import Record
+from offrl.workflows.auto_search import Search
 from tests import tasks
 from tests.assessment.plants import plant_logs, true_gain
 from tests.cli.commands import as_json
@@ -65,6 +67,16 @@ def test_a_finished_search_is_not_mixed_with_another(found, copy, change):
     assert (copy / "policy.onnx").read_bytes() == found.onnx.read_bytes()
 
 
+def test_naming_the_time_holds_out_other_episodes_and_so_is_another_search(tmp_path):
+    values = np.random.default_rng(0).normal(size=(40, 3))
+    frame = pd.DataFrame(values, columns=["x", "u", "r"]).assign(t=range(40), run=np.arange(40) // 5)
+    roles = {"obs": "x", "action": "u", "reward": "r", "episode": "run", "out": tmp_path}
+    with mock.patch.object(Search, "_try", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        offrl.auto(frame, **roles)
+    with pytest.raises(InputError, match="started with other held-out episodes"):
+        offrl.auto(frame, time="t", **roles)
+
+
 def test_a_damaged_record_is_named(copy):
     (copy / "auto.json").write_text("{")
     with pytest.raises(InputError, match=r"auto\.json is damaged"):
@@ -78,6 +90,7 @@ def test_without_time_the_clone_is_handed_back(copy, caplog):
     assert (hurried.chosen, hurried.policy.about["agent"]) == ("bc", "bc")
     assert "no time" in hurried.choice
     assert "over the budget" in caplog.text
+    assert "raise it and add --force" in caplog.text
     assert (copy / "notes.txt").read_text() == "mine"
 
 

@@ -9,7 +9,7 @@ from tests import tasks
 @pytest.mark.slow
 def test_demo_learns_from_poor_logs_and_its_verdict_comes_true(tmp_path, monkeypatch):
     monkeypatch.setattr(candidates, "FEWEST_UPDATES", 8000)
-    monkeypatch.setattr("offrl.workflows.auto.entrants", lambda data: candidates.entrants(data)[:2])
+    monkeypatch.setattr("offrl.workflows.auto_search.entrants", lambda data: candidates.entrants(data)[:2])
     result = offrl.demo(tmp_path, progress=False)
     assert result.verdict == "better"
     assert result.return_after > result.return_before + 500

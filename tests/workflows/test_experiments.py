@@ -176,3 +176,12 @@ def test_wandb_keeps_the_metrics_and_settings_offline(tmp_path, monkeypatch):
 def test_an_unknown_tracker_is_refused(tmp_path):
     with pytest.raises(InputError, match="tensorboard, wandb"):
         tasks.train("bc", tmp_path, track="mlflow")
+
+
+def test_a_tasks_setting_beats_the_suites_however_each_is_spelt(tmp_path):
+    path = tmp_path / "suite.toml"
+    path.write_text(
+        "settings = {td3bc.alpha = 0.1, tau = 0.5}\n[tasks.a]\nsettings = {alpha = 40, td3bc.tau = 1}"
+    )
+    (variant,) = Changes(None, None, None, None, None).variants([offrl.TD3BC()], read_suite(path)[0])
+    assert (variant.agent.alpha, variant.agent.tau) == (40, 1)

@@ -3,6 +3,7 @@ import shutil
 from itertools import cycle
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import offrl
@@ -10,7 +11,8 @@ from offrl.storage import under
 from offrl.training.checkpoint import fill
 from tests import tasks
 from tests.algorithms import tables
-from tests.environments import Scripted, Tracking
+from tests.cli.commands import as_json
+from tests.environments import TRACKING, Scripted, Tracking
 from tests.reference import assert_close
 from tests.tasks import logs, saved, small
 
@@ -164,3 +166,30 @@ def test_an_agent_that_only_the_file_names_is_never_imported(tmp_path, monkeypat
     assert json.loads((tmp_path / "offline/run.json").read_text())["trials"] == ["planted-Mine-seed0"]
     with pytest.raises(offrl.InputError, match="Name it with --agent"):
         finetune()
+
+
+def test_trials_of_different_logs_are_not_given_the_same_ones():
+    offrl.train([small("bc"), small("td3bc")], "logs.npz", steps=1, out="offline", progress=False)
+    tasks.train("td3bc", "offline_too", logs(seed=1), steps=1)
+    shutil.copytree("offline_too/td3bc-seed0", "offline/td3bc-seed0", dirs_exist_ok=True)
+    with pytest.raises(offrl.InputError, match="trained on different logs"):
+        finetune()
+
+
+def test_a_run_that_ran_out_of_patience_is_named_by_the_steps_that_it_was_given():
+    options = {"env": lambda: Scripted(5, 1), "eval_every": 10, "eval_episodes": 1, "patience": 1}
+    assert tasks.train("td3bc", "offline", "logs.npz", steps=100, **options).steps == 20
+    assert finetune()[0].policy.about["parent"].startswith("td3bc at step 100 ")
+
+
+def test_a_run_of_a_data_frame_finds_its_logs_in_a_table_with_or_without_flags():
+    arrays = logs()
+    cells = np.column_stack([arrays[name] for name in ("observations", "actions", "rewards")])
+    frame = pd.DataFrame(cells, columns=["x", "y", "u", "v", "pay"])
+    frame.to_csv("logs.csv", index=False)
+    frame.rename(columns={"pay": "wage"}).to_csv("renamed.csv", index=False)
+    tasks.train("td3bc", "offline", offrl.load(frame, obs="x,y", action="u,v", reward="pay"))
+    assert finetune(data="logs.csv")[0].steps == 16
+    command = f"finetune offline --env {TRACKING} --steps 16 --out flagged --data renamed.csv"
+    frozen = " ".join(f"--set {key}={value}" for key, value in FROZEN.items())
+    assert as_json(f"{command} {frozen} --obs x,y --action u,v --reward wage")["trials"][0]["steps"] == 16

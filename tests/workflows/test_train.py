@@ -3,6 +3,7 @@ import json
 import pytest
 
 import offrl
+from offrl.algorithms import setting
 from tests import tasks
 from tests.environments import Tracking
 from tests.tasks import bits, logs, saved, small, train
@@ -140,3 +141,54 @@ def test_a_setting_that_means_two_things_gets_a_warning(tmp_path, caplog):
     agents = [small("td3bc"), small("sql")]
     offrl.train(agents, logs(), steps=1, out=tmp_path, settings={"alpha": 2, "tau": 0.1}, progress=False)
     assert [message.split()[0] for message in caplog.messages if "different things" in message] == ["alpha"]
+
+
+def test_force_spares_another_tools_folder_that_is_named_like_a_trial(tmp_path):
+    theirs = tmp_path / "ppo-seed0" / "metrics.jsonl"
+    theirs.parent.mkdir()
+    theirs.write_text("mine")
+    for _ in range(2):  # Before it is a run, and after.
+        train("bc", tmp_path, force=True)
+        assert theirs.read_text() == "mine"
+
+
+def test_a_refused_command_adds_no_trial(tmp_path):
+    train("bc", tmp_path)
+    index = (tmp_path / "run.json").read_bytes()
+    with pytest.raises(offrl.InputError, match="trained otherwise"):
+        train("bc", tmp_path, logs(seed=1), seeds=3)
+    assert (tmp_path / "run.json").read_bytes() == index
+
+
+def test_a_damaged_trial_is_trained_again_alone_once_it_is_moved_away(tmp_path):
+    def both():
+        return offrl.train(
+            small("bc"), logs(), steps=20, seeds=2, out=tmp_path / "run", progress=False
+        ).trials
+
+    path = tasks.checkpoint_path(both()[1])
+    path.write_bytes(b"cut")
+    with pytest.raises(offrl.InputError, match=r"move \S+bc-seed1 away"):
+        both()
+    path.parent.rename(tmp_path / "away")
+    assert [trial.resumed_from for trial in both()] == [20, 0]
+
+
+def test_a_result_keeps_its_policy_when_its_folder_moves_on_and_stands_for_it(tmp_path):
+    run = offrl.train(small("bc"), logs(), steps=20, out=tmp_path / "run", progress=False)
+    later = train("bc", tmp_path / "run", steps=40)
+    assert (run.policy.about["steps"], later.policy.about["steps"]) == (20, 40)
+    assert offrl.evaluate(run, Tracking) == offrl.evaluate(run.policy, Tracking)
+    assert offrl.evaluate(run, Tracking) != offrl.evaluate(run.folder, Tracking)
+
+
+def test_a_setting_that_an_agent_fits_to_the_rewards_is_kept_on_resuming(tmp_path):
+    class Levelled(offrl.BC):
+        level: float | None = setting(None, "The mean reward.", fitted=True)
+
+        def fitted_to(self, rewards):
+            return self.replace(level=float(rewards().mean()))
+
+    first, again = (train(Levelled(hidden=(2,)), tmp_path, steps=steps) for steps in (1, 2))
+    assert again.resumed_from == 1
+    assert again.settings["level"] == first.settings["level"] == pytest.approx(logs()["rewards"].mean())

@@ -4,6 +4,7 @@ from offrl.algorithms.agent import ActorAgent, ActorCritic, Agent, OnlineAgent
 from offrl.algorithms.registry import register
 from offrl.algorithms.settings import setting
 from offrl.batch import Batch, Clock, Metrics
+from offrl.spec import Continuous, Discrete, Spec
 
 __all__ = [
     "ActorAgent",
@@ -11,8 +12,11 @@ __all__ = [
     "Agent",
     "Batch",
     "Clock",
+    "Continuous",
+    "Discrete",
     "Metrics",
     "OnlineAgent",
+    "Spec",
     "register",
     "setting",
 ]

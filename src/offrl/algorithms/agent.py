@@ -34,7 +34,7 @@ class Agent(Record):
     batch_size: int = setting(256, "Transitions in each update.", at_least=1)
     hidden: tuple[int, ...] = setting((256, 256), "Widths of the hidden layers.", at_least=1)
     schedule_steps: int | None = setting(
-        None, "Steps over which schedules run. None: the run's first --steps.", at_least=1, traced=True
+        None, "Steps over which schedules run. None: the first --steps.", at_least=1, traced=True, fitted=True
     )
     observation_scaling: Literal["standard", "raw"] = setting(
         "standard", "standard: (s - mean) / (std + std_offset), by the logs. Without logs, always raw."
@@ -60,7 +60,7 @@ class Agent(Record):
         return self
 
     def fitted_to(self, rewards: Callable[[], np.ndarray]) -> Self:
-        """The agent with any settings that follow from a sample of scaled rewards. A run keeps them."""
+        """The agent with its `fitted` settings filled in from a sample of scaled rewards."""
         return self
 
     @property
@@ -131,6 +131,7 @@ class OnlineAgent(Agent):
         "None: 1,000, or 0 when there are logs to replay.",
         at_least=0,
         traced=True,
+        fitted=True,
     )
     replay_capacity: int = setting(
         1_000_000, "Online: the most that the buffer holds.", at_least=1, traced=True

@@ -79,8 +79,10 @@ class WithAtoms(QLearning):
     """The settings of a categorical head."""
 
     atoms: int = setting(51, "N: how many returns the categorical head tells apart.", at_least=2)
-    value_min: float | None = setting(None, "The least of them, in scaled rewards. None: by the rewards.")
-    value_max: float | None = setting(None, "The greatest. None: by the rewards.")
+    value_min: float | None = setting(
+        None, "The least of them, in scaled rewards. None: by the rewards.", fitted=True
+    )
+    value_max: float | None = setting(None, "The greatest. None: by the rewards.", fitted=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -35,14 +35,17 @@ def setting(
     at_most: float | None = None,
     below: float | None = None,
     traced: bool = False,
+    fitted: bool = False,
 ) -> T:
     """Declare a field of an agent.
 
     Floats are traced, so a new value compiles nothing. `traced` gives that to a whole number too.
+    A `fitted` setting that is None is filled in when a run starts, and the run keeps that value.
     """
     limits = zip(_COMPARISONS, (at_least, above, at_most, below), strict=True)
     limits_given = {words: limit for words, limit in limits if limit is not None}
-    return dataclasses.field(default=default, metadata={"doc": doc, "limits": limits_given, "traced": traced})
+    metadata = {"doc": doc, "limits": limits_given, "traced": traced, "fitted": fitted}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +56,7 @@ class Setting:
     doc: str = ""
     limits: dict[str, float] = dataclasses.field(default_factory=dict)
     traced: bool = False
+    fitted: bool = False
 
     @property
     def expected(self) -> str:

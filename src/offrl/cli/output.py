@@ -64,17 +64,22 @@ def reporting(as_json: bool, render: Render) -> Iterator[Result]:
     logging.getLogger("offrl").addHandler(handler)
     try:
         yield result
-    except (OffrlError, KeyboardInterrupt) as error:
+    except (OffrlError, OSError, KeyboardInterrupt) as error:
         message = str(error) or "Interrupted."
-        if isinstance(error, OffrlError):
+        if isinstance(error, Exception):
             print(f"Error: {message}", file=sys.stderr)
         if as_json:
             _print(json.dumps({"error": message}), stdout)
-        status = 2 if isinstance(error, InputError) else 1 if isinstance(error, OffrlError) else 130
+        status = 2 if isinstance(error, InputError) else 1 if isinstance(error, Exception) else 130
         raise typer.Exit(status) from None
     finally:
         logging.getLogger("offrl").removeHandler(handler)
     _print(json.dumps(result, default=os.fspath) if as_json else render(result), stdout)
+
+
+def with_paths(found: Any) -> Result:
+    """The fields of a result, with `policy_path` in the place of `policy`."""
+    return {key.removesuffix("_path"): item for key, item in vars(found).items() if key != "policy"}
 
 
 def _print(text: str, stdout: TextIO) -> None:

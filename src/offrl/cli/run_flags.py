@@ -24,12 +24,13 @@ _FLAGS = [
     flag(str, "--suite", "FILE.toml", "Tasks, each with its logs, environment and settings."),
     flag(str, "--executor", "local|ray", "ray uses RAY_ADDRESS, or else starts a local cluster."),
     flag(int, "--workers", "N", "The most trials at once. On a CPU, one for each core unless set."),
-    flag(bool, "--vectorise/--no-vectorise", "", "Train trials as one program, as an accelerator does."),
     flag(int, "--trial-cpus", "N", "Cores that each trial asks Ray for."),
     flag(float, "--trial-gpus", "X", "The share of a GPU that each trial asks Ray for."),
     flag(str, "--track", "tensorboard,wandb", "Also log the metrics there."),
 ]
+_VECTORISE = flag(bool, "--vectorise/--no-vectorise", "", "Train trials as one program, as a GPU does.")
 with_run_flags = in_place_of("shared", _FLAGS)
+with_train_flags = in_place_of("shared", [*_FLAGS, _VECTORISE])
 
 
 def keywords(shared: RunFlags) -> dict[str, Any]:

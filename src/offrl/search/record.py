@@ -25,7 +25,7 @@ class Record:
         if not path.exists():
             return Record(asked)
         with reading_json(path, "Start again with --force.") as saved:
-            changed = [name for name in asked if saved["asked"][name] != asked[name]]
+            changed = [name for name in asked if (asked | saved["asked"])[name] != asked[name]]
             candidates = [
                 Candidate(**each | {"gain_interval": tuple(each["gain_interval"] or ()) or None})
                 for each in saved["candidates"]

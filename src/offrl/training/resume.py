@@ -13,19 +13,19 @@ from offrl.storage import write_atomically
 from offrl.training import metrics_file
 from offrl.training.checkpoint import Checkpoint, Recipe
 
-CHOSEN_AT_THE_START = ("schedule_steps", "warmup_steps", "value_min", "value_max")
-"""Settings that a trial fills in on its first run if they are None, and then keeps."""
-
-
 _CURE = "Choose another --out, or start again with --force."
 
 
 def saved_in(folder: TrialFolder) -> Checkpoint | None:
     """None if the trial has not started."""
+    cure = f"To train just this trial again, move {folder.path} away."
     if folder.checkpoint.exists():
-        return Checkpoint.load(folder.checkpoint)
+        try:
+            return Checkpoint.load(folder.checkpoint)
+        except InputError as error:
+            raise InputError(f"{error} {cure}") from error
     if folder.policy.exists():
-        raise InputError(f"{folder.path} has a policy but no checkpoint to resume from. {_CURE}")
+        raise InputError(f"{folder.path} has a policy but no checkpoint to resume from. {cure}")
     return None
 
 
@@ -65,7 +65,7 @@ def resume(
     known = {name: value for name, value in saved.settings.items() if name in agent.declared}
     was = type(agent)(**known).settings
     now = {
-        name: was[name] if value is None and name in CHOSEN_AT_THE_START else value
+        name: was[name] if value is None and agent.declared[name].fitted else value
         for name, value in agent.settings.items()
     }
     compared: dict[str, tuple[Any, Any]] = {name: (was[name], now[name]) for name in now}

@@ -12,13 +12,13 @@ from offrl.data import Dataset
 from offrl.data.schema import SchemaSource
 from offrl.errors import check_counts
 from offrl.policy import Policy
-from offrl.runs import load_policy
 from offrl.storage import prepare_output
 from offrl.workflows.arguments import Logs, PathLike, read_logs
+from offrl.workflows.results import Run, as_policy
 
 
 def assess(
-    policy: Policy | PathLike | PolicyFunction,
+    policy: Policy | Run | PathLike | PolicyFunction,
     data: Dataset | Logs,
     *,
     report: PathLike | None = None,
@@ -45,7 +45,7 @@ def assess(
     check_counts(0, seed=seed)
     if report is not None:
         prepare_output(Path(report), force)
-    policy = load_policy(policy) if isinstance(policy, str | os.PathLike) else policy
+    policy = as_policy(policy) if isinstance(policy, Run | str | os.PathLike) else policy
     about = policy.about if isinstance(policy, Policy) else {}
     logs = read_logs(data, about.get("schema"), schema, options)
     found = fit_and_judge(policy, logs, seed=seed, fqe=fqe)

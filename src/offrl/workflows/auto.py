@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ class Auto:
     chosen: str
     choice: str  # Why, in words.
     candidates: tuple[Candidate, ...]
+    policy: Policy = field(repr=False, compare=False)
     policy_path: Path
     onnx: Path
     report: Path
@@ -43,10 +44,6 @@ class Auto:
     @property
     def verdict(self) -> str:
         return self.assessment.verdict
-
-    @property
-    def policy(self) -> Policy:
-        return load_policy(self.policy_path)
 
     def to_json(self) -> dict[str, Any]:
         choice = {
@@ -94,6 +91,7 @@ def auto(
             "columns": logs.spec.to_json(),
             "holdout": holdout,
             "seed": int(seed),
+            "held-out episodes": parts.held_out.fingerprint,  # Naming a time column changes them.
         }
         search = Search(parts, folder, record.Record.open(folder, asked), clock, int(seed), progress)
         search.say(f"Modelling the {parts.held_out.episodes:,} held-out episodes")
@@ -111,7 +109,7 @@ def auto(
         logger.warning(
             f"This took {clock.spent:.0f} s, over the budget. A clone and a verdict are never skipped."
         )
-    return Auto(assessment, chosen, choice, candidates, TrialFolder(folder).policy, onnx, report)
+    return Auto(assessment, chosen, choice, candidates, policy, TrialFolder(folder).policy, onnx, report)
 
 
 def _promote(candidate: Path, folder: Path, logs: Dataset) -> Policy:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,7 +21,10 @@ from offrl.training.checkpoint import Checkpoint
 from offrl.training.session import DivergedError
 from offrl.workflows.train import train
 
+logger = logging.getLogger(__name__)
+
 CANDIDATES = "candidates"
+DIVERGED = "Its training diverged."
 PROBE = 500  # Updates that tell how fast an agent trains.
 REPORT_SECONDS = 3
 
@@ -56,6 +60,11 @@ class Search:
             self.record.save(self.folder)
         if self.record.chosen not in (entrant.name for entrant in field):
             raise InputError(f"{self.folder / SEARCH} names no candidate. Start again with --force.")
+        if any(
+            each.steps < full.steps and each.doubt != DIVERGED
+            for each, full in zip(tried, field, strict=False)
+        ):
+            logger.warning("The budget cut training short. To search for longer, raise it and add --force.")
         return self.record.chosen, self._reason(comparable)
 
     def _try(self, entrant: Entrant, waiting: int, comparable: bool) -> Candidate:
@@ -72,7 +81,7 @@ class Search:
         except DivergedError:
             if entrant.name == CLONE:
                 raise
-            return replace(candidate, doubt="Its training diverged.")
+            return replace(candidate, doubt=DIVERGED)
         candidate = replace(candidate, steps=policy.about["steps"])
         if not comparable or (self.models is None and spare < 2 * judging):
             return candidate

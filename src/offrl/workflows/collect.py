@@ -22,18 +22,18 @@ from offrl.envs.rollout import random_actions
 from offrl.envs.spaces import ENV_MASK, check_fit, gives_masks, minari_space, spec_of
 from offrl.errors import InputError, check_counts
 from offrl.policy import Policy
-from offrl.runs import load_policy
 from offrl.spec import MASK, Discrete, Observations, Spec
 from offrl.storage import writing
 from offrl.training.progress import show_progress
 from offrl.workflows.arguments import PathLike
+from offrl.workflows.results import Run, as_policy
 
 logger = logging.getLogger(__name__)
 
 
 def collect(
     env: EnvSource,
-    policy: Policy | PathLike = "random",
+    policy: Policy | Run | PathLike = "random",
     *,
     steps: int,
     out: PathLike,
@@ -62,7 +62,7 @@ def collect(
     check_counts(0, seed=seed)
     folder = Path(out).resolve()
     prepare_folder(folder, force)
-    actor = policy if isinstance(policy, Policy) else None if policy == "random" else load_policy(policy)
+    actor = None if policy == "random" else as_policy(policy)
     if actor:
         env = prepared(env, env_preset or actor.about.get("env_preset"), actor.spec.history)
     else:

@@ -30,7 +30,7 @@ class Demo:
     return_before: float
     return_after: float
     logs: Path
-    policy: Path
+    policy_path: Path
     onnx: Path
     report: Path
 
@@ -49,7 +49,7 @@ def demo(out: PathLike = "runs/demo", *, force: bool = False, progress: bool = T
         return_before=float(before),
         return_after=evaluate(found.policy, ENV, episodes=JUDGING_EPISODES).mean_return,
         logs=logs_path,
-        policy=found.policy_path,
+        policy_path=found.policy_path,
         onnx=found.onnx,
         report=found.report,
     )

@@ -12,8 +12,8 @@ from offrl.envs.rollout import episode_returns
 from offrl.envs.spaces import check_fit
 from offrl.errors import check_counts
 from offrl.policy import Policy
-from offrl.runs import load_policy
 from offrl.workflows.arguments import PathLike
+from offrl.workflows.results import Run, as_policy
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Evaluation:
 
 
 def evaluate(
-    policy: Policy | PathLike,
+    policy: Policy | Run | PathLike,
     env: EnvSource,
     *,
     episodes: int = 10,
@@ -45,7 +45,7 @@ def evaluate(
     """
     check_counts(1, episodes=episodes)
     check_counts(0, seed=seed)
-    policy = policy if isinstance(policy, Policy) else load_policy(policy)
+    policy = as_policy(policy)
     used = policy.about.get("chosen_with_environment", {}).get("episodes", 0)
     if seed < used:
         logger.warning(f"Seeds 0 to {used - 1} chose this policy, so they flatter it. Use --seed {used}.")

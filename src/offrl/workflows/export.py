@@ -6,14 +6,14 @@ from pathlib import Path
 
 from offrl.policy import Policy
 from offrl.policy.onnx import to_onnx
-from offrl.runs import load_policy
 from offrl.storage import prepare_output, write_atomically
 from offrl.workflows.arguments import PathLike
+from offrl.workflows.results import Run, as_policy
 
 
-def export(policy: Policy | PathLike, out: PathLike, *, force: bool = False) -> Path:
+def export(policy: Policy | Run | PathLike, out: PathLike, *, force: bool = False) -> Path:
     """Write a policy as an ONNX file that takes and gives the user's units. `force` overwrites."""
-    policy = policy if isinstance(policy, Policy) else load_policy(policy)
+    policy = as_policy(policy)
     path = Path(out)
     prepare_output(path, force)
     write_atomically(path, to_onnx(policy).SerializeToString())

@@ -55,7 +55,6 @@ def finetune(
     suite: PathLike | None = None,
     executor: str = "local",
     workers: int | None = None,
-    vectorise: bool | None = None,
     trial_cpus: int = 1,
     trial_gpus: float = 0.0,
     track: str | Sequence[str] = (),
@@ -89,7 +88,7 @@ def finetune(
     check_counts(0, seed=seed or 0)
     check_counts(1, seeds=1 if seeds is None else seeds)
     check_size(seeds or 1)
-    placement = Placement(executor, workers, vectorise, trial_cpus, trial_gpus)
+    placement = Placement(executor, workers, None, trial_cpus, trial_gpus)
     changes = Changes(preset, aux, precision, settings, sweep)
     folders = with_policies(trials_in(run.folder if isinstance(run, Run) else Path(run)))
     if any(folder.path.resolve().is_relative_to(Path(out).resolve()) for folder in folders):
@@ -110,7 +109,7 @@ def finetune(
         )
         check_size(len(jobs) + len(variants))
         pixels = task.env_preset or first.recipe.env_preset
-        logs = find_logs(first.recipe, task.data)  # The trials of one task share their logs.
+        logs = find_logs(parents, task.data)
         spec = _spec_in(prepared(task.env, pixels), first.preparation.spec)
         task = replace(task, env_preset=pixels)
         jobs += [_job(parents[variant.source], variant, task, spec, logs, options) for variant in variants]
@@ -157,6 +156,9 @@ def _job(
     check_online(agent, spec)
     if logs is not None:
         _check_shapes(logs, parent)
+    policy = load_policy(start.folder.path)
+    # Seeds that ran out of patience at different steps still had the same training.
+    step = policy.about.get("planned_steps", parent.step) if policy.about.get("finished") else parent.step
     recipe = Recipe(
         agent=name,
         seed=start.seed,
@@ -167,18 +169,17 @@ def _job(
         schema=was.schema,
         env_preset=task.env_preset,
         online=True,
-        parent=f"{was.agent} at step {parent.step} ({checksum(parent.state, {})[:12]})",
+        parent=f"{was.agent} at step {step} ({checksum(parent.state, {})[:12]})",
         label=_label(start, variant),
         task=was.task,
         reference_returns=task.reference_returns or was.reference_returns,
     )
-    policy = load_policy(start.folder.path).network
 
     def begin(agent: Agent, recipe: Recipe) -> Checkpoint:
         assert isinstance(agent, OnlineAgent)
         _warn_of_scaling(was, agent)
         rewards = RewardScaler.fit(agent, logs)
-        state = hand_over(in_reward_units(parent, rewards), policy, agent, name, recipe.seed)
+        state = hand_over(in_reward_units(parent, rewards), policy.network, agent, name, recipe.seed)
         scaler = replace(parent.preparation.observations, spec=spec)
         return Checkpoint(recipe, Preparation(scaler, rewards), 0, state)
 

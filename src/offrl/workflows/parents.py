@@ -8,6 +8,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from offrl.data import Dataset, load
+from offrl.data.sources import are_tables, find
 from offrl.errors import InputError
 from offrl.runs import TrialFolder, load_policy
 from offrl.training.checkpoint import Checkpoint, Recipe
@@ -72,14 +73,16 @@ def seeded(parents: Sequence[Parent], seed: int | None, seeds: int | None) -> It
             yield (by_seed.get(own) or next(spares))._replace(seed=own)
 
 
-def find_logs(parent: Recipe, given: Dataset | Logs | None) -> Dataset | None:
+def find_logs(parents: Sequence[Parent], given: Dataset | Logs | None) -> Dataset | None:
+    parent = parents[0].checkpoint.recipe
+    if any(each.checkpoint.recipe.fingerprint != parent.fingerprint for each in parents):
+        raise InputError("The run's trials were trained on different logs. Name one trial's folder.")
     if given is None and parent.fingerprint is None:
         return None
     if given is None and parent.source is None:
         raise InputError("The run was trained on arrays in memory. Give them again, with --data or data=.")
     try:
-        source = {**(parent.source or {}), **({} if given is None else {"data": given})}
-        logs = given if isinstance(given, Dataset) else load(**source)
+        logs = given if isinstance(given, Dataset) else _read_as_before(parent, given)
     except InputError as error:
         raise InputError(f"{error} If the run's logs have moved, say where with --data.") from error
     if parent.fingerprint not in (None, logs.fingerprint):
@@ -88,3 +91,11 @@ def find_logs(parent: Recipe, given: Dataset | Logs | None) -> Dataset | None:
             f"{logs.fingerprint[:12]}, not {parent.fingerprint[:12]}. Give the original ones with --data."
         )
     return logs
+
+
+def _read_as_before(parent: Recipe, given: Logs | None) -> Dataset:
+    if given is not None and parent.source is None:  # The run's were in memory, perhaps as a data frame.
+        return load(given, schema=parent.schema if are_tables(find(given)) else None)
+    options = dict(parent.source or {})
+    was = options.pop("data")
+    return load(was if given is None else given, **options)

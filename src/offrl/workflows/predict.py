@@ -18,10 +18,10 @@ from offrl.data.tables.writing import as_csv
 from offrl.data.wording import count
 from offrl.errors import InputError
 from offrl.policy import Policy
-from offrl.runs import load_policy
 from offrl.spec import Discrete
 from offrl.storage import prepare_output, write_atomically
 from offrl.workflows.arguments import Logs, PathLike
+from offrl.workflows.results import Run, as_policy
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ ROWS_AT_ONCE = 4096
 
 
 def predict(
-    policy: Policy | PathLike,
+    policy: Policy | Run | PathLike,
     data: Logs,
     *,
     out: PathLike | None = None,
@@ -42,7 +42,7 @@ def predict(
     A policy remembers how its tables were read; `schema` and the options of `offrl.load` override that.
     The result has a row for each logged row, and goes to the CSV file `out` if that is given.
     """
-    policy = policy if isinstance(policy, Policy) else load_policy(policy)
+    policy = as_policy(policy)
     sources = find(data)
     if out is not None:
         if Path(out).resolve() in [source for source in sources if isinstance(source, Path)]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from offrl.errors import InputError
 from offrl.policy import Policy
 from offrl.runs import load_policy
+from offrl.workflows.arguments import PathLike
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,8 @@ class Trial:
     settings: dict[str, Any]
     steps: int
     resumed_from: int  # 0 if fresh.
-    policy_path: Path  # The last policy.
+    policy: Policy = field(repr=False, compare=False)  # The last. A later call may rewrite its file.
+    policy_path: Path
     best_policy_path: Path | None  # Chosen with the environment, so its own score flatters it.
     mean_return: float | None  # Of the last policy. None without an environment.
     logged_return: float | None
@@ -32,10 +33,6 @@ class Trial:
     start_return: float | None = None  # Of the policy that it started from.
     lowest_return: float | None = None
     return_lost: float | None = None  # How far returns were below the start, on average over the run.
-
-    @cached_property
-    def policy(self) -> Policy:
-        return load_policy(self.policy_path)
 
 
 @dataclass(frozen=True)
@@ -52,3 +49,9 @@ class Run:
             names = ", ".join(trial.policy_path.parent.name for trial in self.trials)
             raise InputError(f"This run has several trials ({names}). Choose one: run.trials[0].policy.")
         return self.trials[0].policy
+
+
+def as_policy(given: Policy | Run | PathLike) -> Policy:
+    return (
+        given if isinstance(given, Policy) else given.policy if isinstance(given, Run) else load_policy(given)
+    )

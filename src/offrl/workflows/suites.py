@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from offrl.algorithms.configuring import split_key
 from offrl.algorithms.settings import nearest
 from offrl.data import Dataset, load
 from offrl.envs import EnvSource
@@ -79,15 +80,19 @@ def _task(name: str, own: dict[str, Any], common: dict[str, Any], path: Path) ->
             f"The env of the task {name} in {path} imports a module, and a file may not run code. Import it "
             "yourself, then call offrl.train(suite=...) with the plain id in the file."
         )
-    given["settings"] = {
-        key: value for each in (common, own) for key, value in _flat(each.get("settings", {}))
-    }
+    given["settings"] = _overlaid(*(dict(_flat(each.get("settings", {}))) for each in (common, own)))
     if isinstance(given.get("schema"), str):
         given["schema"] = path.parent / given["schema"]
     if "data" in given:
         names = [given["data"]] if isinstance(given["data"], str) else given["data"]
         given["data"] = [_located(str(each), path.parent) for each in names]
     return Task(name, **given)
+
+
+def _overlaid(common: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A task's `alpha` beats the suite's `td3bc.alpha`, though that is the more specific."""
+    for_all = {split_key(key) for key in own}
+    return {key: value for key, value in common.items() if ("", *split_key(key)[1:]) not in for_all} | own
 
 
 def _located(name: str, folder: Path) -> str:

@@ -19,7 +19,7 @@ from offrl.execution.assignments import Assignment, Outcome, Progress, open_env,
 from offrl.execution.options import Options, Placement
 from offrl.execution.placing import execute
 from offrl.execution.remote import as_ours
-from offrl.runs import TrialFolder, open_run, trial_name
+from offrl.runs import TrialFolder, add_trials, load_policy, open_run, trial_name
 from offrl.spec import Spec
 from offrl.storage import make_folder
 from offrl.training import metrics_file
@@ -63,6 +63,7 @@ def run_jobs(jobs: Sequence[Job], out: Path, placement: Placement, force: bool, 
     fresh = {job.name: _begin(job) for job in one_seed_each}
     with open_run(out, names, force) as folders:
         resumed = [_resumed(job, folder) for job, folder in zip(jobs, folders, strict=True)]
+        add_trials(out, names)
         work: list[Assignment] = []
         outcomes: dict[Assignment, Outcome] = {}
         for job, folder, (assignment, done) in zip(jobs, folders, resumed, strict=True):
@@ -72,7 +73,7 @@ def run_jobs(jobs: Sequence[Job], out: Path, placement: Placement, force: bool, 
         outcomes |= execute(
             [each for each in work if each not in outcomes], placement, len(work) == 1, progress
         )
-    trials = [_trial(each, end) for each in work if isinstance(end := outcomes[each], Progress)]
+        trials = [_trial(each, end) for each in work if isinstance(end := outcomes[each], Progress)]
     failures = {each: end for each in work if isinstance(end := outcomes[each], Exception)}
     if failures:
         raise next(iter(failures.values())) if len(work) == 1 else _all_failures(failures, trials)
@@ -166,6 +167,7 @@ def _trial(work: Assignment, end: Progress) -> Trial:
         settings=work.agent.settings,
         steps=end.step,
         resumed_from=work.step,
+        policy=load_policy(folder.policy),
         policy_path=folder.policy,
         best_policy_path=folder.best_policy if folder.best_policy.exists() else None,
         mean_return=mean_return,

@@ -9,8 +9,8 @@ from typer import Argument, Option
 import offrl
 from offrl.cli import flags, render
 from offrl.cli.app import example
-from offrl.cli.output import reporting
-from offrl.cli.run_flags import RunFlags, keywords, with_run_flags
+from offrl.cli.output import reporting, with_paths
+from offrl.cli.run_flags import RunFlags, keywords, with_run_flags, with_train_flags
 from offrl.cli.table_flags import TableFlags, with_table_flags
 
 
@@ -30,7 +30,7 @@ def agents(
     "train dqn --env Breakout --env-preset minatar --aux mico --steps 200000 --out runs/breakout",
 )
 @with_table_flags
-@with_run_flags
+@with_train_flags
 def train(
     agent: Annotated[str, Argument(metavar="AGENT[,AGENT...]", help="See `offrl agents`, or module:Class.")],
     data: Annotated[
@@ -68,6 +68,7 @@ def train(
 
 
 @example("finetune runs/first --env Pendulum-v1 --steps 20000 --out runs/tuned")
+@with_table_flags
 @with_run_flags
 def finetune(
     run: Annotated[Path, Argument(metavar="RUN", help="A run folder, or the folder of one trial.")],
@@ -82,6 +83,7 @@ def finetune(
     more_data: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     seed: Annotated[int | None, Option(metavar="S", help="By default, each trial's own.")] = None,
     shared: RunFlags,
+    table: TableFlags,
     force: flags.Force = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -91,13 +93,18 @@ def finetune(
             raise offrl.InputError(
                 f"Unexpected argument {more_data[0]}. Give one RUN, and logs after --data."
             )
+        if table() and not data:
+            raise offrl.InputError(
+                "Table flags need --data. Without them, logs are read as they were before."
+            )
+        paths = [*data, *(more_data or [])] if data else None
         tuned = offrl.finetune(
             run,
             env,
             steps=steps,
             out=out,
             agent=agent,
-            data=[*data, *(more_data or [])] if data else None,
+            data=offrl.load(paths, **table()) if paths and table() else paths,
             seed=seed,
             force=force,
             **keywords(shared),
@@ -119,4 +126,4 @@ def report(
 
 
 def _trials(run: "offrl.Run") -> list[dict[str, Any]]:
-    return [{key.removesuffix("_path"): item for key, item in asdict(trial).items()} for trial in run.trials]
+    return [with_paths(trial) for trial in run.trials]

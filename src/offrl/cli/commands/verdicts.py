@@ -1,6 +1,5 @@
 """The commands that end in a verdict."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ from typer import Option
 import offrl
 from offrl.cli import flags, render
 from offrl.cli.app import example
-from offrl.cli.output import reporting
+from offrl.cli.output import reporting, with_paths
 from offrl.cli.table_flags import TableFlags, with_table_flags
 
 
@@ -57,4 +56,4 @@ def demo(
 ) -> None:
     """Learn from a poor controller's logs, and end in a verdict and a report."""
     with reporting(as_json, render.demo) as result:
-        result |= asdict(offrl.demo(out, force=force))
+        result |= with_paths(offrl.demo(out, force=force))
