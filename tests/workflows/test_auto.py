@@ -77,6 +77,19 @@ def test_naming_the_time_holds_out_other_episodes_and_so_is_another_search(tmp_p
         offrl.auto(frame, time="t", **roles)
 
 
+@pytest.mark.parametrize("loaded", [False, True])
+def test_a_doubt_about_the_logs_is_said_once(tmp_path, caplog, loaded):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["x", "u", "r"])
+    roles = {"obs": "x", "action": "u", "reward": "r", "segment": 5}
+    data, roles = (offrl.load(frame, **roles), {}) if loaded else (frame, roles)
+    with (
+        mock.patch("offrl.workflows.train.run_jobs", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        offrl.auto(data, out=tmp_path, **roles)
+    assert caplog.text.count("No column flags the ends") == 1
+
+
 def test_a_damaged_record_is_named(copy):
     (copy / "auto.json").write_text("{")
     with pytest.raises(InputError, match=r"auto\.json is damaged"):

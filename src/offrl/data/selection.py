@@ -27,6 +27,7 @@ def select_episodes(data: Dataset, kept: np.ndarray) -> Dataset:
         returns=returns[kept],
         rows=int(rows.sum()),
         dropped={},
+        warnings=(),  # They are about the whole, and are said once.
         source=None,
         propensities=None if data.propensities is None else data.propensities[rows],
         start_times=None if data.start_times is None else data.start_times[kept],

@@ -34,9 +34,10 @@ def read_logs(
     if isinstance(data, Dataset):
         if schema or options:
             raise InputError("These logs are already loaded. Give the table options to `offrl.load` instead.")
-        return data
-    remembered = remembered if are_tables(find(data)) else None
-    logs = load(data, schema=settle(remembered, schema, options).to_json())
+        logs = data
+    else:
+        remembered = remembered if are_tables(find(data)) else None
+        logs = load(data, schema=settle(remembered, schema, options).to_json())
     for warning in logs.warnings:
         logger.warning(warning)
     return logs
