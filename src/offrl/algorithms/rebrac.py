@@ -48,8 +48,8 @@ class ReBRAC(TD3Family):
     """ReBRAC: TD3+BC with deeper networks, and a cloning penalty on the critics too."""
 
     advice: ClassVar = (
-        "Raise actor_penalty (try 1) if the logs are good or the run is short; lower it (try 0.01) if "
-        "they are close to random. Or train for longer."
+        "Raise actor_penalty (try 1) if the logs are good or the run is short; lower it (try 0.01, with "
+        "actor_lr=0.001) if they are close to random. Or train for longer."
     )
     preset_steps: ClassVar = fast.DELAYED_ACTOR_STEPS
     presets: ClassVar[dict[str, dict[str, Any]]] = {
