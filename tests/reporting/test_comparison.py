@@ -160,6 +160,8 @@ def test_without_an_environment_there_are_only_diagnostics(tmp_path, show):
     tasks.train("bc", tmp_path / "run")
     found = offrl.report(tmp_path / "run", tmp_path / "page.html")
     assert (found.agents, found.scores[0]["score"]) == ([], None)
+    (header,) = found.csv.read_text().splitlines()
+    assert header.startswith("task,agent,seeds,")
     page = show(found.report)
     assert "--env" in page.inner_text("#cautions")
     assert page.locator("img").count() == 1

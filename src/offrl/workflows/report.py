@@ -68,9 +68,6 @@ def _numbers(compared: Comparison) -> pd.DataFrame:
     for (task, agent), returns in compared.returns.items():
         scores, (mean, interval) = pd.Series(compared.score(task, returns)), compared.ranking[agent]
         low, high = interval or (None, None)
-        rows.append(
-            {"task": task, "agent": agent, "seeds": len(returns), "mean_return": returns.mean()}
-            | {"score": scores.mean(), "score_std": scores.std()}
-            | {"agent_iqm": mean, "iqm_low": low, "iqm_high": high}
-        )
-    return pd.DataFrame(rows)
+        rows.append((task, agent, len(returns), returns.mean(), scores.mean(), scores.std(), mean, low, high))
+    cell = ["task", "agent", "seeds", "mean_return", "score", "score_std"]
+    return pd.DataFrame(rows, columns=[*cell, "agent_iqm", "iqm_low", "iqm_high"])
