@@ -44,7 +44,8 @@ def test_a_cohort_learns_what_separate_runs_do(name, tmp_path, sizes):
         expected = tasks.saved(theirs).state
         for key, array in tasks.saved(ours).state.items():
             np.testing.assert_allclose(array, expected[key], atol=tolerance, rtol=tolerance, err_msg=key)
-    assert len({tasks.saved(each).state.popitem()[1].tobytes() for each in together}) == len(together)
+    states = [tasks.saved(each).state for each in together]
+    assert len({b"".join(state[key].tobytes() for key in sorted(state)) for state in states}) == len(together)
 
 
 def test_a_lane_that_diverges_or_stops_improving_leaves_the_others_going(tmp_path, sizes):

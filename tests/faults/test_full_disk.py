@@ -49,6 +49,7 @@ def test_limit_on_the_size_of_files(name, monkeypatch):
     as_json(first)
     before = contents("out")
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", "cache")  # It is empty, so it hits the limit too.
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python would keep a cut .pyc, and fail on it later.
     status, stdout, stderr = finished("resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))", second)
     assert (status, stdout) == (1, "")
     assert "Error: Cannot write" in stderr
