@@ -46,6 +46,7 @@ class OnANode(Target):
         return super().reset(**options)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("two_nodes")
 def test_two_nodes_give_the_local_results_though_a_worker_is_killed_in_mid_trial(tmp_path, unbroken):
     run = experiment(tmp_path / "run", partial(OnANode, tmp_path, fatal_visit=2), executor="ray")

@@ -74,6 +74,7 @@ def test_a_gaussians_deviation_carries_over_between_its_forms():
     assert_close(after.policy.network.log_std.bias, before.policy.network.log_std.bias.clip(max=-0.06))
 
 
+@pytest.mark.slow
 def test_the_behaviour_model_is_taken_over_or_else_left_out():
     before, (after,) = offline("proto"), finetune(agent="proto-td3")
     np.testing.assert_equal(
@@ -182,6 +183,7 @@ def test_a_run_that_ran_out_of_patience_is_named_by_the_steps_that_it_was_given(
     assert finetune()[0].policy.about["parent"].startswith("td3bc at step 100 ")
 
 
+@pytest.mark.slow
 def test_a_run_of_a_data_frame_finds_its_logs_in_a_table_with_or_without_flags():
     arrays = logs()
     cells = np.column_stack([arrays[name] for name in ("observations", "actions", "rewards")])
