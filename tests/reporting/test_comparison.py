@@ -81,6 +81,12 @@ def test_the_table_is_the_same_everywhere_and_names_stay_text(make_run, tmp_path
     assert (row["agent"], row["score"], row["agent_iqm"]) == ("'" + MARKUP, 90, 70)
 
 
+def test_the_page_says_when_it_pairs_only_the_best_agents(make_run, tmp_path, monkeypatch):
+    monkeypatch.setattr("offrl.reporting.comparison_page.MOST_PAIRED", 2)
+    run = make_run("run", {("a", "bc"): [1], ("a", "iql"): [2], ("a", "sql"): [3]})
+    assert "Only the best 2 agents are paired" in offrl.report(run, tmp_path / "page.html").report.read_text()
+
+
 @pytest.mark.usefixtures("undrawn")
 def test_repeating_episodes_does_not_narrow_the_interval_over_seeds(make_run, tmp_path):
     for episodes in (1, 100):

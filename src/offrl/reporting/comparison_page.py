@@ -8,7 +8,7 @@ from offrl.reporting import comparison_plots as plots
 from offrl.reporting.comparison import Comparison, figure
 from offrl.reporting.pages import write_page
 
-MOST_DRAWN, MOST_PAIRED = 12, 8  # Agents. The tables hold them all.
+MOST_DRAWN, MOST_PAIRED = 12, 8  # Agents. The table of scores holds them all.
 
 
 def write_comparison(path: Path, compared: Comparison) -> None:
