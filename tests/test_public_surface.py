@@ -21,7 +21,7 @@ MODULES = ["offrl", "offrl.algorithms", "offrl.assessment", "offrl.nn", "offrl.l
 INTERNAL = re.compile(
     r"Policy\.(scaler|network|decide|spec|applied|inputs|support)|Session\.(learnt|updates|diverged|check.*)|MLP\.(?!export).*"
     r"|.*Agent\.(given|adopt|prefers|is_clone|descent|own_layer|pace_choices|rate_share|target_bonus|steps_for|tuned_to)"
-    r"|Agent\.lasting|Normal\.squashed_log_prob|SquashedActor\.(log_std_range|unclipped_log_std)"
+    r"|Normal\.squashed_log_prob|SquashedActor\.(log_std_range|unclipped_log_std)"
     r"|ActorCritic\.(given|prefers|critic_bodies)|Learner\.(.*moment|decayed)|.*Actor\.(adopt|spread|clip_log_std)"
     r"|Spec\.(?!features$|action$).*|(Continuous|Discrete)\.(?!size$).*"
 )

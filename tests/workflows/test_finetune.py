@@ -195,3 +195,19 @@ def test_a_run_of_a_data_frame_finds_its_logs_in_a_table_with_or_without_flags()
     command = f"finetune offline --env {TRACKING} --steps 16 --out flagged --data renamed.csv"
     frozen = " ".join(f"--set {key}={value}" for key, value in FROZEN.items())
     assert as_json(f"{command} {frozen} --obs x,y --action u,v --reward wage")["trials"][0]["steps"] == 16
+
+
+@pytest.mark.parametrize("scheme", [{}, {"offline_fraction": 0, "replay_seed": 100}], ids=["pool", "seeded"])
+def test_the_better_episodes_stay_favoured_online(scheme):
+    good = np.arange(tasks.ROWS) // tasks.EPISODE % 4 == 0
+    np.savez("logs.npz", **logs(rewards=np.where(good, 100, 50)))
+    tasks.train(small("td3bc", episode_share=0.25, reward_scaling="raw"), "offline", "logs.npz")
+    drawn = []
+
+    def look(session, row):
+        drawn[:] = [session.batch(step).reward for step in range(100)]
+
+    finetune(steps=100, settings={"warmup_steps": 100, "replay_capacity": 200} | scheme, callbacks=look)
+    rewards = np.concatenate(drawn)
+    assert (rewards == 100).sum() > 20 * (rewards == 50).sum()
+    assert (rewards <= 0).mean() == pytest.approx(0.5 if scheme else 100 / 1100, abs=0.02)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import jax.numpy as jnp
@@ -37,16 +37,14 @@ class Agent(Settings):
     suits: ClassVar[tuple[type, ...]] = (Continuous,)
     advice: ClassVar[str] = "Train for longer, and compare with bc."
     """What to change when a run ends below its logs."""
-    lasting: ClassVar[tuple[str, ...]] = ()
-    """Settings from the logs that fine-tuning keeps, unless a preset is chosen."""
 
     from_logs: bool = setting(
         True,
-        "Offline: the logs and the run's length decide the settings that you leave. false: the defaults.",
+        "With logs: they and the run's length decide the settings that you leave. false: the defaults.",
     )
     episode_share: float | None = setting(
         None,
-        "Offline: better episodes are drawn more often, until in effect this share of the steps is left.",
+        "Better logged episodes are drawn more often, until in effect this share of the steps is left.",
         above=0,
         at_most=1,
     )
@@ -149,13 +147,13 @@ class Agent(Settings):
         """The updates to make on logs when `--steps` is left out."""
         return self.schedule_steps or (pace.steps_for(data) if self.from_logs else pace.PUBLISHED_STEPS)
 
-    def tuned_to(self, data: Dataset) -> tuple[Self, list[Choice]]:
+    def tuned_to(self, data: Dataset, overriding: Iterable[Choice] = ()) -> tuple[Self, list[Choice]]:
         """The agent with the settings that the user left taken from the logs, and what it took and why."""
         gamma = self.settings["gamma"] if "gamma" in self.given else discount_for(data)
         rule = self.needs().rewards
         logs = SurveyedLogs(data, self.steps_for(data), gamma, lambda: RewardScaler.fit(rule, data).scale)
         left, made = self.declared.keys() - self.given, list[Choice]()
-        for settings, reason in reversed(list(self.choices(logs) if self.from_logs else ())):
+        for settings, reason in reversed([*self.choices(logs), *overriding] if self.from_logs else []):
             if taken := {name: value for name, value in settings.items() if name in left}:
                 made.insert(0, Choice(taken, reason))
                 left -= taken.keys()

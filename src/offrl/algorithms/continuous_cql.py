@@ -87,7 +87,6 @@ def conservative_gaps(sampled: Array, log_densities: Array, logged: Array, floor
 class ContinuousCQL(Soft):
     """CQL: climbs critics that distrust the actions that the logs did not try."""
 
-    lasting: ClassVar[tuple[str, ...]] = (*Soft.lasting, "alpha", "action_samples", "backup_samples")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "locomotion": {
             "hidden": (256, 256, 256),

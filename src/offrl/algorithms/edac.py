@@ -51,7 +51,6 @@ def diversity_loss(slopes: Array) -> Array:
 class EDAC(Soft):
     """EDAC: climbs the least of many critics, which disagree about actions that the logs did not try."""
 
-    lasting: ClassVar = (*Soft.lasting, "critics", "eta")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "sac-n": {"eta": None},
         "locomotion": UNSCALED,

@@ -86,7 +86,6 @@ class FQL(ActorCritic):
     """FQL: keeps apart the different ways in which the logs act, and improves on them."""
 
     advice: ClassVar = "Try tilt. Or raise alpha, which keeps fql nearer to the logs, or train for longer."
-    lasting: ClassVar = ("alpha", "flow_steps")
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "antmaze": ANTMAZE | {"normalise_q": False},
         "adroit": UNSCALED | {"normalise_q": False, "alpha": 10_000.0, "target_value": "min"},
@@ -108,7 +107,7 @@ class FQL(ActorCritic):
 
     def choices(self, logs: SurveyedLogs) -> Choices:
         yield from self.pace_choices(logs)
-        yield from pace.for_costly_updates(logs, flow_steps=5)
+        yield from pace.for_costly_updates(logs, flow_steps=5, batch_size=256)  # Fewer rows roughen a flow.
         weight = 1 / logs.q_weight() if self.normalise_q else logs.cloning_weight()
         yield from logs.closeness(alpha=weight * logs.data.spec.action.size)
 

@@ -56,7 +56,6 @@ class State(NamedTuple):
 class MOBILE(Soft):
     """MOBILE: learns from short rollouts in a model of the logs, and is wary where that is unsure."""
 
-    lasting: ClassVar = (*Soft.lasting, "batch_size")  # Its state has a rollout for each row.
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "locomotion": UNSCALED | {"value_floor": "zero"},
         "mopo": {"penalty": "noise", "entropy_backup": True, "value_floor": "none"},

@@ -1,7 +1,4 @@
-"""Sizes, rates and lengths for runs far shorter than the papers' million updates.
-
-They change what a run costs, and not how near its policy stays to the logs.
-"""
+"""Sizes, rates and lengths for runs far shorter than the papers' million updates."""
 
 from typing import Any
 
@@ -55,7 +52,7 @@ def for_run(logs: SurveyedLogs, widths: tuple[int, ...] | None) -> Choices:
 def for_costly_updates(logs: SurveyedLogs, **savings: Any) -> Choices:
     """Of an agent that runs its networks many times on each row."""
     if logs.short:
-        yield Choice({"batch_size": 128, **savings}, "Its updates are costly, so they use few samples.")
+        yield Choice({"batch_size": 128} | savings, "Its updates are costly, so they use few samples.")
 
 
 def for_climbing(logs: SurveyedLogs) -> Choices:
@@ -63,3 +60,10 @@ def for_climbing(logs: SurveyedLogs) -> Choices:
     if logs.survey.trust > 0.5 and logs.short:
         reason = "The actor learns slowly, since a bold one can be thrown at a bound and stick there."
         yield Choice({"actor_lr": 5e-4}, reason)
+
+
+def for_going_on(new: float) -> Choices:
+    """Of fine-tuning, where `new` is the share of the transitions that will be its own by the end."""
+    yield Choice({"actor_lr": 1e-4, "lr": 1e-4}, "A rate that no longer decays is low, so the policy holds.")
+    reason = f"Cloning fades as far as the logs are outnumbered: {new:.0%} of the steps will be new."
+    yield Choice({"final_cloning": round(0.02**new, 2)}, reason)

@@ -29,7 +29,6 @@ class Soft(ActorCritic):
     """Its state has the fields `actor`, `critics` and `log_temperature`."""
 
     advice: ClassVar = "Try tilt. Or raise cloning, which keeps it nearer to the logs, or train for longer."
-    lasting: ClassVar[tuple[str, ...]] = ("cloning", "initial_temperature", "temperature_lr")
 
     target_entropy: float = setting(-1.0, "H*, for each dimension of the action.")
     initial_temperature: float = setting(1.0, "The weight on entropy at the start.", above=0)

@@ -11,6 +11,8 @@ import numpy as np
 
 from offrl.algorithms import Agent
 from offrl.algorithms.registry import as_online
+from offrl.algorithms.succession import tuned_to_go_on
+from offrl.algorithms.tuning import Choice
 from offrl.data.conditions import charged_rewards
 from offrl.envs import closing_quietly
 from offrl.experiments.execution.attempts import open_vector
@@ -32,14 +34,15 @@ REWARD_SAMPLE = 2000  # Random steps, for an agent that fits itself to the rewar
 
 
 def first_checkpoint(plan: TrialPlan) -> Checkpoint:
-    (agent, recipe), spec, data = _settled(plan), plan.spec, plan.data
+    parent = None if plan.parent is None else Checkpoint.load(plan.parent.checkpoint)
+    (agent, recipe), spec, data = _settled(plan, parent), plan.spec, plan.data
     state = initial_state(agent, spec, recipe.seed, recipe.online)
     require_faithful(state, agent.policy(state), spec)
-    if plan.parent is None:
+    if plan.parent is None or parent is None:
         state = state if data is None else agent.prepare(state, data)
         return Checkpoint(recipe, Preparation.fit(agent.needs(), spec, data), 0, name_arrays(state))
 
-    parent, rewards = Checkpoint.load(plan.parent.checkpoint), RewardScaler.fit(agent.needs().rewards, data)
+    rewards = RewardScaler.fit(agent.needs().rewards, data)
     _warn_of_scaling(parent.recipe, agent)
     network = load_policy(plan.parent.path).network
     if not network.can_be_adopted:
@@ -57,20 +60,21 @@ def first_checkpoint(plan: TrialPlan) -> Checkpoint:
     return Checkpoint(recipe, Preparation(scaler, rewards), 0, arrays)
 
 
-def _settled(plan: TrialPlan) -> tuple[Agent, Recipe]:
+def _settled(plan: TrialPlan, parent: Checkpoint | None) -> tuple[Agent, Recipe]:
     agent = plan.agent.replace(schedule_steps=plan.agent.schedule_steps or plan.steps).settled_for(plan.spec)
-    choices = plan.recipe.choices
+    made: list[Choice] = []
+    if plan.data is not None and parent is not None:
+        agent, made = tuned_to_go_on(agent, parent.recipe.settings, plan.data)
+    elif plan.data is not None:
+        agent, made = agent.tuned_to(plan.data)
     if plan.recipe.online:
         agent = as_online(agent, plan.spec)
         if agent.warmup_steps is None:
             agent = agent.replace(warmup_steps=0 if plan.data else DEFAULT_WARMUP)
         check_online_run(plan.recipe, agent, plan.spec, plan.data, plan.steps)
-    elif plan.data is not None:
-        agent, made = agent.tuned_to(plan.data)
-        as_read_back = json.loads(json.dumps([choice._asdict() for choice in made]))
-        choices = choices + as_read_back
+    as_read_back = json.loads(json.dumps([choice._asdict() for choice in made]))
     agent = agent.fitted_to(partial(_sample_rewards, replace(plan, agent=agent)))
-    return agent, replace(plan.recipe, settings=agent.settings, choices=choices)
+    return agent, replace(plan.recipe, settings=agent.settings, choices=plan.recipe.choices + as_read_back)
 
 
 def _sample_rewards(plan: TrialPlan) -> np.ndarray:

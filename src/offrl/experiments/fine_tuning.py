@@ -37,7 +37,7 @@ def plan_fine_tuning(
     run: Path,
 ) -> Iterator[TrialPlan]:
     first, one_of_each = parents[0].checkpoint, {parent.label: parent.checkpoint for parent in parents}
-    successors = {label: _successor(checkpoint, asked, changes) for label, checkpoint in one_of_each.items()}
+    successors = {label: _successor(checkpoint, asked) for label, checkpoint in one_of_each.items()}
     variants = changes.variants(
         [successors[parent.label] for parent in parents], _for_newcomers(task, parents)
     )
@@ -71,12 +71,10 @@ def _spec_in(env: EnvSource, spec: Spec) -> Spec:
         return spec.with_masks() if gives_masks(made) else spec
 
 
-def _successor(checkpoint: Checkpoint, asked: Agent | str | None, changes: Changes) -> Agent:
+def _successor(checkpoint: Checkpoint, asked: Agent | str | None) -> Agent:
     was = checkpoint.recipe
     temporary = was.taken_from_logs | ({"warmup_steps"} if was.online else set())
-    return successor(
-        asked, was.agent, was.settings, temporary, checkpoint.preparation.spec, bool(changes.preset)
-    )
+    return successor(asked, was.agent, was.settings, temporary, checkpoint.preparation.spec)
 
 
 def _recipe(agent: Agent, start: Parent, variant: Variant, task: Task, logs: Dataset | None) -> Recipe:

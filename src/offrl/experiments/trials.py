@@ -43,7 +43,7 @@ def run_trials(plans: Sequence[TrialPlan], placement: Placement, force: bool, pr
     plans = _with_environments(plans if force else _like_those_stored(plans))
     new = [plan for plan in plans if force or not _has_started(plan)]
     one_seed_each = {(plan.recipe.task, plan.recipe.label): plan for plan in new}.values()
-    if progress and any(plan.agent.from_logs and not plan.recipe.online for plan in new):
+    if progress and any(plan.agent.from_logs and plan.data for plan in new):
         print("Studying the logs", file=sys.stderr, flush=True)
     fresh = {plan.name: first_checkpoint(plan) for plan in one_seed_each}
     with open_run(out, names, force):

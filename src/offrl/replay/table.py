@@ -15,6 +15,8 @@ from offrl.batch import RETURN_TO_GO, Batch
 from offrl.replay.frames import Frames
 from offrl.replay.layout import Layout
 
+_SCRAMBLE = np.uint32(2654435761)  # So that whether a draw is from the logs says nothing of which row it is.
+
 
 def thresholds_of(weights: np.ndarray) -> np.ndarray:
     """A row is drawn by the 32-bit numbers up to its threshold. Floats would lose the rows of large logs."""
@@ -79,9 +81,14 @@ class Replay(eqx.Module):
     def draw(self, key: Array, size: int) -> Array:
         """Positions, with replacement. Every batch has the same mix of logs and buffer."""
         bits = jax.random.bits(key, (size,), jnp.uint32)
-        if self.thresholds is not None:
-            return jnp.searchsorted(self.thresholds, bits, method="scan_unrolled")
-        in_logs = jnp.arange(size) < self.from_logs
+        if self.thresholds is None:
+            return self._evenly(bits)
+        drawn = self._evenly(bits * _SCRAMBLE)
+        weighted = jnp.searchsorted(self.thresholds, bits, method="scan_unrolled")
+        return jnp.where(drawn < self.logged, weighted, drawn)
+
+    def _evenly(self, bits: Array) -> Array:
+        in_logs = jnp.arange(len(bits)) < self.from_logs
         first = jnp.where(in_logs | (self.from_logs < 0), 0, self.logged).astype(jnp.uint32)
         end = jnp.where(in_logs, self.logged, self.logged + self.filled).astype(jnp.uint32)
         # A third of the work of randint, for a bias of at most rows / 2^32.

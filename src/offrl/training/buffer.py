@@ -42,6 +42,13 @@ def steps_at_once(agent: OnlineAgent, envs: int) -> int:
     return min(math.ceil(1 / (agent.updates_per_step * envs)), 16, agent.replay_capacity // envs)
 
 
+def _in_random_order(rng: np.random.Generator, rows: int, weights: np.ndarray | None) -> np.ndarray:
+    """Each row waits for a time whose rate is its weight, which draws them without replacement."""
+    if weights is None:
+        return rng.permutation(rows)
+    return np.argsort(rng.exponential(size=rows) / (weights + 1e-30))
+
+
 class Buffer:
     """Without `room` there are just the logs."""
 
@@ -82,7 +89,7 @@ class Buffer:
         if self.episodes:
             columns[RETURN_TO_GO] = extras[RETURN_TO_GO] = self._returns(columns["rows"], data)
         rng = np.random.default_rng([start.recipe.seed, 2])
-        seeds = rng.permutation(self.logged)[: self.seeded] if self.seeded else slice(0)
+        seeds = _in_random_order(rng, self.logged, weights)[: self.seeded] if self.seeded else slice(0)
         for name, column in columns.items():
             rows = start.buffer.get(name, column[seeds])
             column[self.logged : self.logged + len(rows)] = rows

@@ -15,7 +15,7 @@ import numpy as np
 
 from offrl.algorithms import Agent
 from offrl.algorithms.registry import as_online
-from offrl.batch import Batch, Metrics
+from offrl.batch import DRAW_WEIGHT, Batch, Metrics
 from offrl.data import Dataset
 from offrl.data.conditions import charged_rewards
 from offrl.data.digests import sketch
@@ -51,6 +51,15 @@ def initial_state(agent: Agent, spec: Spec, seed: int, online: bool) -> Any:
     return as_online(agent, spec).go_online(state) if online else state
 
 
+def _annotations(agent: Agent, state: Any, data: Dataset | None, online: bool) -> Arrays:
+    """New rows have none of an agent's own columns, so online the logs keep their weights alone."""
+    columns = agent.needs().columns
+    if not data or not columns or (online and DRAW_WEIGHT not in columns):
+        return {}
+    annotations = agent.annotate(state, data)
+    return {DRAW_WEIGHT: annotations[DRAW_WEIGHT]} if online else annotations
+
+
 class Session(ABC):
     """One trial in training. `offrl.start` gives one, and so does each call of a callback."""
 
@@ -70,8 +79,7 @@ class Session(ABC):
         self.streams = Streams.of(recipe.seed)
         state = fill(initial_state(agent, preparation.spec, recipe.seed, recipe.online), start.state)
         if replay is None:
-            annotated = data is not None and not recipe.online and agent.needs().columns
-            replay = buffer.build(start, data, agent.annotate(state, data) if data and annotated else None)
+            replay = buffer.build(start, data, _annotations(agent, state, data, recipe.online))
         self.replay, priorities = replay, buffer.priorities(start)
         self.shape = shape_for(agent, state, priorities, self.replay, self.streams, recipe.online)
         self.carry = Carry(state, self._totals(start.totals), priorities)
