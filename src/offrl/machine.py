@@ -1,4 +1,4 @@
-"""The memory and the cores that this process may use, within any limits of a container or of Slurm."""
+"""The memory and the cores that this process may use, within any limits of a container, Slurm or ulimit."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +22,9 @@ def machine_memory() -> int:
     limits = [
         _numbers(each, name) for each in _groups("memory") for name in ("memory.max", "memory.limit_in_bytes")
     ]
-    return min([psutil.virtual_memory().total, *(limit[0] for limit in limits if limit)])
+    kinds = (getattr(psutil, name) for name in ("RLIMIT_AS", "RLIMIT_DATA") if hasattr(psutil, name))
+    limits += [psutil.Process().rlimit(kind) for kind in kinds]
+    return min([psutil.virtual_memory().total, *(limit[0] for limit in limits if limit and limit[0] > 0)])
 
 
 def machine_cores() -> int:
@@ -37,7 +40,7 @@ def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
     """On a thread for each core. That suits work in JAX or NumPy, which frees the interpreter."""
     pool = ThreadPoolExecutor(min(len(jobs), machine_cores()))
     try:
-        return list(pool.map(lambda job: job(), jobs))
+        return [each.result() for each in [pool.submit(copy_context().run, job) for job in jobs]]
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -114,7 +114,7 @@ class MOBILE(Soft):
     def prepare(self, state: State, data: Dataset) -> State:
         """The model works in the units of a `Batch`, but for the baseline, which depends on the end."""
         needs, logs = self.needs(), ScaledLogs(data)
-        scaled = ObservationScaler.fit(data.spec, data.observations, needs.std_offset)
+        scaled = ObservationScaler.fit(data.spec, data._yardsticks, needs.std_offset)
         rewards = RewardScaler.fit(needs.rewards, data).unshifted(charged_rewards(data))
         now, then = scaled(data.observations), scaled(data.next_observations)
         experience = Experience(now, logs.actions, rewards, then, data.terminals, logs.ends)

@@ -22,7 +22,7 @@ DELAYED_ACTOR_STEPS = {"fast": 32_000}
 
 def steps_for(data: Dataset) -> int:
     """3,000 for 10,000 transitions, and 30,000 for a million."""
-    return max(1000, int(round(30 * np.sqrt(len(data)), -3)))
+    return max(1000, int(round(30 * np.sqrt(data.transitions), -3)))
 
 
 def for_run(logs: SurveyedLogs, widths: tuple[int, ...] | None) -> Choices:
@@ -33,7 +33,7 @@ def for_run(logs: SurveyedLogs, widths: tuple[int, ...] | None) -> Choices:
         )
     if not logs.short or logs.data.spec.images:
         return
-    hidden = widths or ((64, 64) if len(logs.data) < SMALL_LOGS else (128, 128, 128))
+    hidden = widths or ((64, 64) if logs.data.transitions < SMALL_LOGS else (128, 128, 128))
     haste = min(1, (USUAL_RUN / logs.steps) ** 0.75)
     rate = float(f"{haste * min(1, 128 / max(hidden)):.1g}")
     settings = {
@@ -46,7 +46,9 @@ def for_run(logs: SurveyedLogs, widths: tuple[int, ...] | None) -> Choices:
         "value_lr": round(2e-3 * rate, 6),
         "tau": round(0.05 * haste, 3),
     }
-    yield Choice(settings, f"Sizes and rates suit {len(logs.data):,} transitions and {logs.steps:,} updates.")
+    yield Choice(
+        settings, f"Sizes and rates suit {logs.data.transitions:,} transitions and {logs.steps:,} updates."
+    )
 
 
 def for_costly_updates(logs: SurveyedLogs, **savings: Any) -> Choices:

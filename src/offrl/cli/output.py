@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 import typer
 
-from offrl import interrupts
+from offrl import interrupts, progress
 from offrl.errors import InputError, OffrlError
 
 Result = dict[str, Any]
@@ -69,7 +69,7 @@ def reporting(as_json: bool, render: Render) -> Iterator[Result]:
     stdout, handler, result = _reserve_stdout(), _Warnings(), Result()
     logging.getLogger("offrl").addHandler(handler)
     try:
-        with interrupts.never_lost():
+        with interrupts.never_lost(), progress.showing_phases(True):
             yield result
     except (OffrlError, OSError, KeyboardInterrupt) as error:
         message = str(error) or "Interrupted."

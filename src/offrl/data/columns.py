@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offrl.data.dataset import Dataset
+from offrl.data.moments import extent
 from offrl.spec import Discrete
 
 
@@ -30,16 +31,11 @@ def blocks(dataset: Dataset) -> Iterator[Block]:
     yield Block("reward", ["reward"], dataset.rewards[:, None])
 
 
-def extent(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least and the greatest of each column. NumPy reduces a few long rows far faster than many short."""
-    width = values.shape[1]
-    whole = len(values) - len(values) % 256
-    if whole:
-        folded = values[:whole].reshape(-1, 256 * width)
-        values = np.vstack(
-            [*np.reshape([folded.min(axis=0), folded.max(axis=0)], (2, 256, width)), values[whole:]]
-        )
-    return values.min(axis=0), values.max(axis=0)
+def ranges(dataset: Dataset) -> Iterator[tuple[Block, np.ndarray, np.ndarray]]:
+    """Each block, with the least and the greatest of its columns in all the logs."""
+    for index, block in enumerate(blocks(dataset)):
+        known = dataset.whole and dataset.whole.census.blocks[index]
+        yield block, *((known.min, known.max) if known else extent(block.values))
 
 
 def side_by_side(columns: Sequence[np.ndarray]) -> np.ndarray:
@@ -55,7 +51,7 @@ def observed_ranges(dataset: Dataset) -> dict[str, list[float]]:
     """What was logged of each observed column, by which a policy tells new ground from known."""
     return {
         name: np.clip([float(low), float(high)], -9e37, 9e37).tolist()  # Larger counts as no bound at all.
-        for block in blocks(dataset)
+        for block, lows, highs in ranges(dataset)
         if block.role == "observation"
-        for name, low, high in zip(block.names, *extent(block.values), strict=True)
+        for name, low, high in zip(block.names, lows, highs, strict=True)
     }

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from offrl.data.memory import TooLargeError
 from offrl.errors import InputError
 
 
@@ -18,7 +19,7 @@ def reporting_damage(source: Path | str) -> Iterator[None]:
             f"{source} cannot be opened: {error}. Check its permissions, and close whatever writes it."
         ) from error
     except MemoryError as error:
-        raise InputError(f"{source} does not fit in the free memory. Free some, or load less.") from error
+        raise TooLargeError(f"{source} does not fit in the free memory. Free some, or load less.") from error
     except Exception as error:  # On damaged bytes, the decoders raise errors of almost every type.
         raise InputError(
             f"{source} is damaged or cut short ({type(error).__name__}: {error!s:.200}). "

@@ -7,11 +7,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from offrl.data.moments import Census
+from offrl.data.sources import Stretch
+from offrl.options.schema import Schema
 from offrl.spec import Discrete, Observations, Spec
+
+
+class Piece(NamedTuple):
+    source: Stretch | Path
+    fingerprint: str
+
+
+class Whole(NamedTuple):
+    """Logs that stay in their files, and are read a window at a time."""
+
+    pieces: tuple[Piece, ...]
+    together: int  # How many make a window.
+    schema: Schema  # What reads each alike.
+    spec: Spec  # Before any rules.
+    census: Census
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -39,6 +57,7 @@ class Dataset:
         schema: The observed ranges and any offsets; for a table, all that `load` needs to read another alike.
         propensities: float64 [transitions]: how likely each logged action was, where the logs say.
         start_times: float64 [episodes with transitions], where a table has a time. Dates are Unix seconds.
+        whole: None, unless the logs are read in windows. The arrays then hold only a fair sample of them.
     """
 
     spec: Spec
@@ -58,6 +77,7 @@ class Dataset:
     schema: Mapping[str, Any] | None = None
     propensities: np.ndarray | None = None
     start_times: np.ndarray | None = None
+    whole: Whole | None = None
     _eras: np.ndarray | None = None  # For the same episodes, which controller ran each, once that is found.
 
     @property
@@ -78,15 +98,39 @@ class Dataset:
 
     @property
     def mean_return(self) -> float:
-        """The mean of `returns`."""
-        return float(self.returns.mean())
+        """The mean of `returns`, or of all the logs' if these are a sample."""
+        return (self.whole.census.returns.mean if self.whole else self.returns.mean()).item()
+
+    @property
+    def transitions(self) -> int:
+        """In all the logs: their `len`, unless these are a sample."""
+        return self.whole.census.transitions if self.whole else len(self)
+
+    @property
+    def _yardsticks(self) -> Observations:
+        """What to scale by: the observations, or for a sample two with the mean and deviation of all."""
+        if not self.whole:
+            return self.observations
+        return {
+            part.name: np.array(
+                [
+                    np.resize(each.max if part.image else each.mean + sign * each.std, part.shape)
+                    for sign in (-1, 1)
+                ]
+            )
+            for part, each in zip(self.spec.parts, self.whole.census.blocks, strict=False)
+        }
 
     @cached_property
     def fingerprint(self) -> str:
         """SHA-256 of the transitions as float32, whatever format held them.
 
         The observation after a terminal is left out, since most formats store only a placeholder.
+        Logs that are read in windows have another, which starts with "windows-".
         """
+        if self.whole:
+            pieces = " ".join([*(each.fingerprint for each in self.whole.pieces), str(self.whole.together)])
+            return f"windows-{hashlib.sha256(pieces.encode()).hexdigest()}"
         # Choices 1 to 3 count as those numbers, whether or not the format states that there is no 0.
         start = max(self.spec.action.start, 0) if isinstance(self.spec.action, Discrete) else 0
         columns = [self.actions + start, self.rewards, self.terminals]

@@ -28,9 +28,9 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def sketch(data: Dataset) -> dict[str, Any] | None:
-    """None where the logs repeat themselves so much that a match would mean nothing."""
+    """None where the logs repeat themselves so much that a match would mean nothing, or are just a sample."""
     columns = _columns(data)
-    if not (exact := _smallest(_exact_digests(columns), SPANS, KEPT)):
+    if data.whole or not (exact := _smallest(_exact_digests(columns), SPANS, KEPT)):
         return None
     coarse = []
     for pair in _pairs(data, columns):

@@ -11,10 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from offrl.data.wording import count, tally
+from offrl.errors import InputError
 from offrl.options.schema import Schema
 
 AT_EVERY_END = ("final observation", "offset leads outside the episode", "no next observation")
 """The reasons to drop a row that say nothing against the logs."""
+
+
+class NoTransitionsError(InputError):
+    def __init__(self, origin: str, dropped: Mapping[str, int], cure: str) -> None:
+        rows = count(sum(dropped.values()), "row")
+        super().__init__(f"{origin}: none of the {rows} gives a transition ({tally(dropped)}). {cure}")
+        self.dropped = dropped
 
 
 class Offsets(NamedTuple):

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from offrl.data import error_codes, quality
-from offrl.data.arrays.assembly import assemble, cut_logs
 from offrl.data.columns import observed_ranges
 from offrl.data.dataset import Dataset
 from offrl.data.diagnosis import diagnosed
 from offrl.data.formats import rllib
-from offrl.data.formats.files import read_logs
+from offrl.data.large.scanning import scan
+from offrl.data.memory import TooLargeError
+from offrl.data.reading import read, stated_schema
 from offrl.data.rules import with_rules
-from offrl.data.sources import TABLE_SUFFIXES, TEXT_SUFFIXES, Frame, find, suffix_of
+from offrl.data.sources import Frame, find
 from offrl.errors import InputError
-from offrl.options.schema import SchemaSource, settle
+from offrl.options.schema import Schema, SchemaSource, settle
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Frame
 
@@ -52,51 +52,41 @@ def load(data: Source | Sequence[Source], *, schema: SchemaSource | None = None,
             valid: Far values that are true readings, though they look like error codes.
             action_scale: Multiply the logged actions by this.
             as_d4rl: Give the same transitions as D4RL's `qlearning_dataset`, to reproduce papers.
+            window: Read the logs in windows of this many megabytes. Those that do not fit always are.
 
     Raises:
         InputError: The data cannot be read, or cannot be trained on.
     """
-    settled = settle(schema, options)
+    settle(schema, options)  # A mistyped option is refused before any file is opened.
     sources = find(data)
-    try:
-        if are_tables(sources):
-            from offrl.data.tables.assembly import load_tables
-            from offrl.data.tables.files import own_schema
-
-            settled = settle(own := own_schema(sources[0]), schema, options)
-            dataset, is_own = load_tables(sources, settled), bool(own)
-        else:
-            cuts = cut_logs(read_logs(sources, settled), settled)
-            dataset, is_own = assemble(cuts, settled), all(cut.log.own for cut in cuts)
-    except MemoryError as error:
-        raise InputError("The data does not fit in the free memory. Free some, or load less.") from error
-
-    dataset = with_rules(dataset, settled)
-    if not is_own:  # What offrl wrote came from an environment, or was read once already.
-        error_codes.refuse(dataset, settled)
+    settled = settle(stated_schema(sources), schema, options)
+    dataset, window = _checked(sources, settled.without("window"), settled.window)
     warnings = (*dataset.warnings, *quality.doubts(dataset))
-    on_disk = all(isinstance(source, Path) for source in sources)
-    source = {"data": [str(path) for path in sources], **settled.to_json()} if on_disk else None
+    source = None
+    if all(isinstance(each, Path) for each in sources):
+        source = {"data": list(map(str, sources)), **replace(settled, window=window).to_json()}
     lasting = {**(dataset.schema or {}), "ranges": observed_ranges(dataset)}
     return diagnosed(replace(dataset, warnings=warnings, source=source, schema=lasting), settled)
 
 
-def are_tables(sources: Sequence[Any]) -> bool:
-    kinds = {_is_table(source): source if isinstance(source, Path) else "the data" for source in sources}
-    if len(kinds) > 1:
-        raise InputError(
-            f"{kinds[True]} is a table and {kinds[False]} is not. Load them apart, or name only the files "
-            "of one kind."
-        )
-    return True in kinds
-
-
-def _is_table(source: Any) -> bool:
-    if not isinstance(source, Path):
-        return isinstance(source, Frame)
-    if source.suffix.lower() in (".xls", ".xlsb", ".ods"):
-        raise InputError(f"{source} is a kind of workbook that is not read. Save it as .xlsx or .csv.")
-    if source.suffix.lower() in TEXT_SUFFIXES and source.is_file() and os.access(source, os.R_OK):
-        with source.open("rb") as stream:
-            return bool(re.search(rb"[,;\t|]", stream.read(2**16)))
-    return suffix_of(source) in TABLE_SUFFIXES and not source.is_dir() and not rllib.wrote(source)
+def _checked(sources: Sequence[Any], schema: Schema, window: int | None) -> tuple[Dataset, int | None]:
+    """All the logs, or else a sample of them and the size of their windows."""
+    # RLlib's episodes span its files.
+    divisible = all(isinstance(each, Path) and not rllib.wrote(each) for each in sources)
+    if window and not divisible:
+        raise InputError("--window is for files, other than RLlib's. Leave it out.")
+    try:
+        if not window:
+            dataset, is_own = read(sources, schema)
+            dataset = with_rules(dataset, schema)
+            if not is_own:
+                error_codes.refuse(dataset, schema)
+            return dataset, None
+    except MemoryError as error:
+        if not divisible:
+            raise InputError("The data does not fit in the free memory. Free some, or load less.") from error
+    except TooLargeError:
+        if not divisible:
+            raise
+    sample, window = scan(sources, schema, window)
+    return with_rules(sample, schema), window

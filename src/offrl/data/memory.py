@@ -17,6 +17,10 @@ def check_depth(what: str, depth: int) -> None:
         raise InputError(f"{what} is nested more than {MAX_DEPTH} levels deep. Store it flatter.")
 
 
+class TooLargeError(InputError):
+    """For reading at once."""
+
+
 class Budget:
     """A third of the memory, since joining and pairing rows makes up to two more copies."""
 
@@ -28,10 +32,10 @@ class Budget:
         stays_bytes = dtype == np.uint8 and len(shape) != 2  # Images and raw bytes; the rest become floats.
         self.used += math.prod(shape) * (1 if stays_bytes else max(dtype.itemsize, 4))
         if self.used > self.limit:
-            raise InputError(
+            raise TooLargeError(
                 f"{what} has shape {shape}, which brings the data to {self.used / 1e9:,.1f} GB. The limit is "
-                f"{self.limit / 1e9:,.1f} GB, a third of this machine's memory. Load fewer episodes, or use "
-                "a larger machine."
+                f"{self.limit / 1e9:,.1f} GB, a third of this machine's memory. Load fewer episodes, or "
+                "store them as Parquet, HDF5 or Minari, which are read in windows."
             )
 
     def take(self, what: str, size: int) -> None:
@@ -41,7 +45,7 @@ class Budget:
 
     def require_room(self, what: str, size: int) -> None:
         if self.used + size > self.limit:
-            raise InputError(
+            raise TooLargeError(
                 f"{what} brings the data to over {self.limit / 1e9:,.1f} GB, which is the limit: a third of "
-                "this machine's memory. Load fewer rows or columns, or use a larger machine."
+                "this machine's memory. Load fewer rows or columns, or store them as Parquet."
             )

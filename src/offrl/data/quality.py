@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from offrl.data.columns import blocks, extent
+from offrl.data.columns import blocks, ranges
 from offrl.data.dataset import Dataset
 from offrl.data.episodes import lengths
 from offrl.data.wording import count, listed
@@ -90,8 +90,8 @@ def _terminals_at_a_limit(dataset: Dataset) -> Iterator[str]:
 def _constant_columns(dataset: Dataset) -> Iterator[str]:
     constant = [
         name
-        for block in blocks(dataset)
-        for name, same in zip(block.names, np.equal(*extent(block.values)), strict=True)
+        for block, lows, highs in ranges(dataset)
+        for name, same in zip(block.names, lows == highs, strict=True)
         # Where episodes terminate, a constant reward still says to last long, or to finish soon.
         if same and not (block.role == "reward" and (dataset.terminals.any() or not dataset.rewarded))
     ]

@@ -44,7 +44,7 @@ class Broken(NamedTuple):
 
 def with_rules(data: Dataset, schema: Schema) -> Dataset:
     if schema.choices or schema.max_move or schema.min_dwell:
-        data = _as_vector(data)
+        data = as_vector(data)
         space, names = data.spec.action, data.spec.action_names
         assert isinstance(space, Continuous)
         marked = [
@@ -68,7 +68,7 @@ def with_rules(data: Dataset, schema: Schema) -> Dataset:
 def under_rules_of(spec: Spec, data: Dataset) -> Dataset:
     """The logs with a policy's choices, and any of its rules that they lack, if they are of its shape."""
     if isinstance(spec.action, Mixed):
-        data = _with_choices_of(spec, _as_vector(data))
+        data = _with_choices_of(spec, as_vector(data))
     own = data.spec
     if spec.rules == Rules() or (len(own.columns), own.action.size) != (len(spec.columns), spec.action.size):
         return data
@@ -103,7 +103,7 @@ def _with_choices_of(spec: Spec, data: Dataset) -> Dataset:
     return replace(data, spec=replace(data.spec, action=with_choices(space, choices)), actions=actions)
 
 
-def _as_vector(data: Dataset) -> Dataset:
+def as_vector(data: Dataset) -> Dataset:
     """One discrete action becomes a vector of one choice."""
     space = data.spec.action
     if not isinstance(space, Discrete):

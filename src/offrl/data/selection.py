@@ -1,4 +1,4 @@
-"""Some of a dataset's episodes, or those of two, as a dataset."""
+"""Some of a dataset's episodes, or those of several, as a dataset."""
 
 from __future__ import annotations
 
@@ -30,20 +30,22 @@ def select_episodes(data: Dataset, kept: np.ndarray) -> Dataset:
         dropped={},
         warnings=(),  # They are about the whole, and are said once.
         source=None,
+        whole=None,
         propensities=None if data.propensities is None else data.propensities[rows],
         start_times=None if data.start_times is None else data.start_times[kept],
         _eras=None if data._eras is None else np.unique(data._eras[kept], return_inverse=True)[1],
     )
 
 
-def end_to_end(first: Dataset, second: Dataset) -> Dataset:
+def end_to_end(*parts: Dataset) -> Dataset:
     """Their transitions, with the spec of the first."""
 
-    def both(name: str) -> Any:
-        one, other = getattr(first, name), getattr(second, name)
-        if isinstance(one, dict):
-            return {key: np.concatenate([part, other[key]]) for key, part in one.items()}
-        return np.concatenate([one, other])
+    def joined(name: str) -> Any:
+        members = [getattr(part, name) for part in parts]
+        if isinstance(members[0], dict):
+            return {key: np.concatenate([each[key] for each in members]) for key in members[0]}
+        return np.concatenate(members)
 
     names = "observations", "actions", "rewards", "next_observations", "terminals", "ends", "returns"
-    return Dataset(spec=first.spec, rows=first.rows + second.rows, **{name: both(name) for name in names})
+    rows = sum(part.rows for part in parts)
+    return Dataset(spec=parts[0].spec, rows=rows, **{name: joined(name) for name in names})

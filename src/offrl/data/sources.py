@@ -6,8 +6,9 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from offrl.data.wording import numbers_by_value
 from offrl.errors import InputError
@@ -26,6 +27,34 @@ class Frame(Protocol):
     """A data frame of pandas or polars, or an Arrow table."""
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class Extent(NamedTuple):
+    """What a file can be divided into."""
+
+    units: int
+    in_rows: bool  # Or else in episodes.
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The units of a file from `start` up to `stop`."""
+
+    path: Path
+    start: int
+    stop: int
+
+    def __str__(self) -> str:
+        return f"{self.path} (from {self.start:,} to {self.stop:,})"
+
+
+def path_of(source: Any) -> Any:
+    return source.path if isinstance(source, Stretch) else source
+
+
+def span_of(source: Any) -> slice:
+    """The units to read."""
+    return slice(source.start, source.stop) if isinstance(source, Stretch) else slice(0, None)
 
 
 def find(data: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from offrl.data.dataset import Dataset
 from offrl.data.formats.files import is_paired
-from offrl.data.loading import are_tables
+from offrl.data.reading import are_tables, stated_schema
 from offrl.data.sources import Frame
 from offrl.errors import InputError
 from offrl.options.schema import REMEMBERED
@@ -24,15 +24,20 @@ def applying_to(sources: Sequence[Any], remembered: Mapping[str, Any] | None) ->
     """A table's flags say nothing about arrays, and the rows of a converted file are paired already."""
     flags = dict(remembered or {})
     if are_tables(sources):
-        from offrl.data.tables.files import own_schema
-
-        paired = bool(own_schema(sources[0]))
+        paired = bool(stated_schema(sources))
     else:
         paired = "obs" in flags or is_paired(sources[0])
         flags = {} if paired else {name: flags[name] for name in REMEMBERED if name in flags}
     return {
         name: value for name, value in flags.items() if not (paired and name.endswith("_offset") and value)
     }
+
+
+def require_whole(logs: Dataset, command: str) -> None:
+    if logs.whole:
+        raise InputError(
+            f"`{command}` needs all the logs in memory. Give it fewer at a time, without --window."
+        )
 
 
 def vet(logs: Dataset, needs_rewards: str | None, task: str | None = None) -> None:

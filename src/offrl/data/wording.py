@@ -35,7 +35,7 @@ def overlong(origin: str, steps: np.ndarray, limit: int | None) -> Iterator[str]
         )
 
 
-def once_each(warnings: Iterable[tuple[str, Iterable[str]]]) -> Iterator[str]:
+def once_each(warnings: Iterable[tuple[str, Iterable[str]]], units: str = "files") -> Iterator[str]:
     """From each file's name and warnings. A thousand files from one exporter would each give the same."""
     kinds = defaultdict(list)
     for origin, texts in warnings:
@@ -43,6 +43,6 @@ def once_each(warnings: Iterable[tuple[str, Iterable[str]]]) -> Iterator[str]:
             kinds[re.sub(r"(?<= )-?\d[-+.,e\d]*|s\b", "", text.replace(origin, ""))].append((origin, text))
     for alike in kinds.values():
         if (files := len({origin for origin, _ in alike})) > 1:
-            yield f"{alike[0][1]} The like holds for {files:,} files in all."
+            yield f"{alike[0][1]} The like holds for {files:,} {units} in all."
         else:
             yield from dict.fromkeys(text for _, text in alike)

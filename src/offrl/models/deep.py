@@ -13,6 +13,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from offrl import progress
 from offrl.machine import machine_cores, side_by_side
 from offrl.models.networks import BLOCK, activation_for, falling_rates, log_deviation
 from offrl.models.regression import SCORED_ROWS, Ensemble, standardisation
@@ -56,8 +57,11 @@ def fit_deep_ensemble(
     x, y = (inputs - mean) * inverse, ((targets - level) / scale).astype(np.float32)
     rows = np.flatnonzero(learnt)
     fits = [_Fitting(x, y, rows, each) for each in rng.spawn(members)]
-    for rates in falling_rates(LEARNING_RATE, _updates(updates, len(rows))):  # By blocks, to hear Ctrl-C.
-        side_by_side([partial(each.advance, rates) for each in fits])
+    blocks = falling_rates(LEARNING_RATE, _updates(updates, len(rows)))
+    with progress.phase("modelling", len(blocks)):
+        for rates in blocks:  # To hear Ctrl-C.
+            side_by_side([partial(each.advance, rates) for each in fits])
+            progress.done(1)
     weights = jax.tree.map(lambda *each: np.stack(each), *(fit.weights for fit in fits))
 
     tested = rng.permutation(np.flatnonzero(~learnt))[:SCORED_ROWS]

@@ -19,12 +19,14 @@ import numpy as np
 import optax
 from jax import Array
 
+from offrl import progress
 from offrl.nn.compiling import compiled
 
 BATCH, BLOCK = 256, 50
 RATE, FALLING_RATE = 1e-3, 4e-3  # A rate that falls to nothing can start higher.
 DECAYS = (2.5e-5, 5e-5, 7.5e-5, 7.5e-5, 1e-4)  # From the first layer to the last.
 PATIENCE, PROGRESS = 5, 0.01  # Epochs in which some member must beat its record, and by what share.
+USUAL_EPOCHS = 50  # A guess, for the progress bar alone.
 HELD_OUT, SCORED_ROWS = 0.1, 5000
 FARTHEST = 10  # A state this many logged ranges from their middle comes from a rollout that has blown up.
 
@@ -135,7 +137,8 @@ class Dynamics(NamedTuple):
         low, high = logs.observation.min(axis=0), logs.observation.max(axis=0)
         start = self.members.ending_at(logs.terminal.mean())
         table = np.column_stack([inputs(x), targets(y), logs.terminal]).astype(np.float32)
-        members, errors = _fit(start, table, logs.last, updates)
+        with progress.phase("modelling", updates or USUAL_EPOCHS * len(table) / BATCH):
+            members, errors = _fit(start, table, logs.last, updates)
         order, extent = np.argsort(errors), Scale((low + high) / 2, high - low)
         fitted = Dynamics(members.only(order), errors[order], inputs, targets, extent, y[:, -1].min())
         return jax.device_put(fitted)
@@ -179,6 +182,7 @@ def _fit(members: Members, table: np.ndarray, last: np.ndarray, limit: int | Non
                 rate = FALLING_RATE * np.cos(np.pi / 2 * step / limit) ** 2 if limit else RATE
                 state = jax.block_until_ready(train(state, table[rows], np.float32(rate)))
                 step += BLOCK
+                progress.done(BLOCK)
         now, errors = jax.device_get((state[0], score(state[0], table[scored])))
         better = errors < (1 - PROGRESS) * records
         layers = jax.tree.map(lambda *both: np.where(better[:, None, None], *both), now.layers, best.layers)  # noqa: B023

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offrl import progress
 from offrl.machine import side_by_side
 from offrl.models.arrays import library_of
 from offrl.models.networks import BATCH, Loss, Weights, activation_for, log_deviation, train
@@ -102,10 +103,14 @@ def fit_ensemble(
         )
 
     first, sparsity = list[_Member](), LIGHT
-    if tune:
-        light, heavy = members((counts[0], LIGHT), (counts[0], HEAVY))
-        first, sparsity = ([heavy], HEAVY) if heavy.error < light.error - WORTH_HEAVY else ([light], LIGHT)
-    weights, errors = zip(*first, *members(*((each, sparsity) for each in counts[len(first) :])), strict=True)
+    with progress.phase("modelling", len(counts) + tune):
+        if tune:
+            light, heavy = members((counts[0], LIGHT), (counts[0], HEAVY))
+            first, sparsity = (
+                ([heavy], HEAVY) if heavy.error < light.error - WORTH_HEAVY else ([light], LIGHT)
+            )
+        rest = members(*((each, sparsity) for each in counts[len(first) :]))
+    weights, errors = zip(*first, *rest, strict=True)
     stacked = Weights(*(np.stack(arrays, dtype=np.float32) for arrays in zip(*weights, strict=True)))
     return Ensemble(mean, inverse, stacked, loss, errors[0])
 
@@ -209,6 +214,7 @@ def _fit_member(problem: _Problem, count: np.ndarray, sparsity: float, rng: np.r
     weights = network.map_outputs(lambda weight: weight * (np.array(shares) * ~linear_only).ravel())
     weights.bias[:, :outputs] += intercept
     weights.linear[:, :outputs] += slopes
+    progress.done(1)
     return _Member(weights, np.log(errors.min(axis=0) + 1e-5 * wanted.var(axis=0) + 1e-30).mean())
 
 

@@ -277,6 +277,14 @@ class Schema:
     sheet: str | None = option(None, "NAME", "Which sheet of a workbook.", parse=_text)
     action_scale: float | None = option(None, "X", "Multiply the logged actions by X.", parse=_factor)
     as_d4rl: bool = _switch(False, "Keep just the rows that D4RL's own loader keeps.")
+    window: int | None = option(
+        None,
+        "MB",
+        "Read the logs in windows of this size, as happens by itself if they do not fit.",
+        at_least=1,
+        at_most=10**6,
+        cure="Give a whole number of megabytes, 1 or more.",
+    )
     # What a policy remembers of its logs:
     labels: dict[str, list[str]] | None = option(None, "", "", parse=_vocabularies)
     ranges: dict[str, list[float] | None] | None = option(None, "", "", parse=_bounded_names)

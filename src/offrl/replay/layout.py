@@ -9,6 +9,8 @@ import numpy as np
 
 from offrl.spec import Discrete, Spec
 
+SMALLEST_TABLE = 2**20  # Bytes.
+
 
 class Layout(NamedTuple):
     """Checkpoints hold rows as they are packed, so the order never changes. Images are not in a row."""
@@ -44,3 +46,10 @@ class Layout(NamedTuple):
 
     def unpack(self, rows: Any) -> dict[str, Any]:
         return {name: rows[:, place] for name, place in self.slices.items()}
+
+
+def padding(rows: int, row_bytes: int) -> int:
+    """Empty rows that make a round length, so that one compiled program serves logs of many lengths."""
+    length = max(rows, SMALLEST_TABLE // row_bytes, 1)
+    grain = 2 ** (length - 1).bit_length() // (1 if length * row_bytes < 8 * SMALLEST_TABLE else 8)
+    return length + -length % max(grain, 1) - rows

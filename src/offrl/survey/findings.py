@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from offrl import progress
 from offrl.batch import RewardRule
 from offrl.data import Dataset
 from offrl.data.episodes import discounted_sums
@@ -110,14 +111,18 @@ def survey_of(data: Dataset, gamma: float, run_length: int) -> Survey:
     updates = min(int(np.clip(len(data) // 10, 5000, 10_000)), run_length)
     known = _SURVEYS.setdefault(data, {})
     if (gamma, updates) not in known:
-        known[gamma, updates] = _survey(data, gamma, updates)
+        clone_updates = min(updates, int(np.clip(len(data) // 16, 200, 2000)))
+        # Small, noisy logs need a smooth critic, and exact ones a sharp one. The held-out error tells which.
+        smooth, sharp = Recipe(min(updates, 2000), decay=0.3, unit=1), Recipe(updates, decay=0.1, unit=5)
+        recipes = [sharp] if len(data) > LARGE else [smooth, sharp]
+        with progress.phase("survey", 2 * clone_updates + sum(each.updates for each in recipes)):
+            known[gamma, updates] = _survey(data, gamma, clone_updates, recipes)
     return known[gamma, updates]
 
 
-def _survey(data: Dataset, gamma: float, updates: int) -> Survey:
+def _survey(data: Dataset, gamma: float, clone_updates: int, recipes: list[Recipe]) -> Survey:
     logs, scaler = ScaledLogs(data), RewardScaler.fit(RewardRule("standard", gamma), data)
     rewards, discounts = scaler(logs.rewards, data.terminals).astype(np.float32), gamma * ~data.terminals
-    clone_updates = min(updates, int(np.clip(len(data) // 16, 200, 2000)))
     clones = fit_clones(logs, np.ones(len(logs)), clone_updates)
 
     def fitted(recipe: Recipe) -> tuple[float, Guide, Reading]:
@@ -126,9 +131,6 @@ def _survey(data: Dataset, gamma: float, updates: int) -> Survey:
         errors = logs.held_out(rewards + discounts * reading.next_value - reading.q)
         return float(np.abs(errors).mean()), guide, reading
 
-    # Small, noisy logs need a smooth critic, and exact ones a sharp one. The held-out error tells which.
-    smooth, sharp = Recipe(min(updates, 2000), decay=0.3, unit=1), Recipe(updates, decay=0.1, unit=5)
-    recipes = [sharp] if len(data) > LARGE else [smooth, sharp]
     _, guide, reading = min(map(fitted, recipes), key=lambda each: each[0])
     noise, spread = guide.noise, logs.actions.std(axis=0)
     departures = logs.actions - reading.usual

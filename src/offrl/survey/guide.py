@@ -6,7 +6,7 @@ Batches are gathered on the host, so the compiled programs do not depend on the 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -15,7 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from offrl import progress
 from offrl.losses import among_allowed, expectile_loss
+from offrl.machine import side_by_side
 from offrl.nn import MLP, Learner, fan_in_uniform, polyak
 from offrl.nn.compiling import compiled
 from offrl.spec import Discrete, Spec
@@ -117,19 +119,20 @@ class Guide(NamedTuple):
             np.float32(gamma) * ~logs.terminals,
         )
         columns = logs.observations, actions, rewards / recipe.unit, discounts, logs.next_observations
-        critics = []
+        states, drawn = [], []
         for half, rows in enumerate(logs.halves):
             rng = np.random.default_rng([half, 1])
-            critic, drawn = Critic.of(rng, logs.spec), rng.choice(rows, _blocks(recipe.updates))
-            learner, _ = _fit(_critic_step, (Learner.of(critic), critic), drawn, recipe.decay, *columns)
-            critics.append(learner.network.times(recipe.unit))
-        return Guide(clones, tuple(critics), np.maximum(departures.std(axis=0), LEAST_NOISE))
+            states.append((Learner.of(critic := Critic.of(rng, logs.spec)), critic))
+            drawn.append(rng.choice(rows, _blocks(recipe.updates)))
+        fitted = _fit(_critic_step, states, drawn, recipe.decay, *columns)
+        critics = tuple(learner.network.times(recipe.unit) for learner, _ in fitted)
+        return Guide(clones, critics, np.maximum(departures.std(axis=0), LEAST_NOISE))
 
     def read(self, logs: ScaledLogs) -> Reading:
         usual = unseen_actions(self.clones, logs)
         origin = 0 if logs.discrete else usual
         columns = logs.observations, logs.actions - origin, usual - origin, logs.next_observations
-        halves = [_in_chunks(_read, critic, *columns) for critic in self.critics]
+        halves = side_by_side([partial(_in_chunks, _read, critic, *columns) for critic in self.critics])
         return Reading(usual, *map(np.stack, zip(*halves, strict=True)))
 
 
@@ -141,13 +144,14 @@ def directions(slope: np.ndarray) -> np.ndarray:
 
 def fit_clones(logs: ScaledLogs, weights: np.ndarray, updates: int) -> tuple[Clone, ...]:
     """One on each half. They start alike whatever the weights, so that any difference is the weights' own."""
-    clones, columns = [], (logs.observations, logs.actions, logs.allowed)
+    learners, drawn = [], []
     for half, rows in enumerate(logs.halves):
         rng = np.random.default_rng([half, 0])
-        learner, chances = Learner.of(Clone.of(rng, logs.spec)), weights[rows] + 1e-30
-        drawn = rng.choice(rows, _blocks(updates), p=chances / chances.sum())
-        clones.append(_fit(_clone_step, learner, drawn, CLONE_DECAY, *columns).network)
-    return tuple(clones)
+        learners.append(Learner.of(Clone.of(rng, logs.spec)))
+        chances = weights[rows] + 1e-30
+        drawn.append(rng.choice(rows, _blocks(updates), p=chances / chances.sum()))
+    fitted = _fit(_clone_step, learners, drawn, CLONE_DECAY, logs.observations, logs.actions, logs.allowed)
+    return tuple(learner.network for learner in fitted)
 
 
 def unseen_actions(clones: tuple[Clone, ...], logs: ScaledLogs) -> np.ndarray:
@@ -185,14 +189,21 @@ def _blocks(updates: int) -> tuple[int, int, int]:
     return -(-updates // BLOCK), BLOCK, BATCH
 
 
-def _fit(step: Callable[..., Any], state: Any, drawn: np.ndarray, decay: float, *columns: np.ndarray) -> Any:
-    """`drawn` holds the rows of each batch of each block. The rate falls on a cosine."""
-    rates = RATE * np.cos(np.linspace(0, np.pi / 2, len(drawn) * BLOCK, dtype=np.float32)) ** 2
-    for block_rates, rows in zip(rates.reshape(-1, BLOCK), drawn, strict=True):
+def _fit(
+    step: Callable[..., Any], states: list[Any], drawn: list[np.ndarray], decay: float, *columns: np.ndarray
+) -> list[Any]:
+    """For each half, `drawn` holds the rows of each batch of each block. The rate falls on a cosine."""
+
+    def advanced(state: Any, rows: np.ndarray, rates: np.ndarray) -> Any:
         batches = (column.take(rows, axis=0) for column in columns)
-        state = _looped(step)(state, (block_rates, decay * block_rates, *batches))
-        jax.block_until_ready(state)  # Or every block would be gathered, and wait in memory.
-    return state
+        return jax.block_until_ready(program(state, (rates, decay * rates, *batches)))
+
+    program = _looped(step)
+    falling = RATE * np.cos(np.linspace(0, np.pi / 2, len(drawn[0]) * BLOCK, dtype=np.float32)) ** 2
+    for rates, *rows in zip(falling.reshape(-1, BLOCK), *drawn, strict=True):  # By blocks, to hear Ctrl-C.
+        states = side_by_side([partial(advanced, *each, rates) for each in zip(states, rows, strict=True)])
+        progress.done(BLOCK)
+    return states
 
 
 @cache

@@ -43,7 +43,7 @@ class ScaledLogs:
         self.rewards, self.terminals, self.ends = charged_rewards(data), data.terminals, _pieces(data.ends)
         self._actions, self._masks = data.actions, data.observations.get(MASK)
         self.starts, self.lengths = first_rows(self.ends), lengths(self.ends)  # For each episode.
-        self._scaler = ObservationScaler.standard(data.spec, data.observations, std_offset=0)
+        self._scaler = ObservationScaler.standard(data.spec, data._yardsticks, std_offset=0)
 
     def __len__(self) -> int:
         return len(self.ends)

@@ -18,6 +18,7 @@ from offrl.batch import DRAW_WEIGHT, RETURN_TO_GO
 from offrl.data import Dataset
 from offrl.replay import Arrivals, Priorities, Replay, thresholds_of
 from offrl.replay.frames import stacks_of
+from offrl.replay.layout import padding
 from offrl.replay.returns import UNKNOWN, OpenEpisodes, returns_to_go
 from offrl.spec import Discrete
 from offrl.storage import Arrays, under
@@ -49,6 +50,10 @@ def _in_random_order(rng: np.random.Generator, rows: int, weights: np.ndarray | 
     return np.argsort(rng.exponential(size=rows) / (weights + 1e-30))
 
 
+def _padded(column: np.ndarray, rows: int) -> np.ndarray:
+    return np.pad(column, [(0, rows), *[(0, 0)] * (column.ndim - 1)])
+
+
 class Buffer:
     """Without `room` there are just the logs."""
 
@@ -77,15 +82,16 @@ class Buffer:
             self._needs = np.full(room, self.frames.logged)  # No row has a frame older than its entry.
             self._needs[: len(saved.get("needs", ()))] = saved.get("needs", ())
 
-    def build(self, start: Checkpoint, data: Dataset | None, annotations: Arrays | None = None) -> Replay:
-        extras = dict(annotations or {})
-        weights = extras.pop(DRAW_WEIGHT, None)
-        columns = {"rows": self.preparation.table(data, spare=self.room)}
+    def build(self, start: Checkpoint, data: Dataset | None, annotations: Arrays) -> Replay:
+        weights = annotations.get(DRAW_WEIGHT)
+        spare = self.room or padding(self.logged, 4 * self.layout.width)
+        columns = {"rows": self.preparation.table(data, spare)}
+        extras = {name: _padded(each, spare) for name, each in annotations.items() if name != DRAW_WEIGHT}
         if self.n_step > 1:
             following = np.where(data.ends, -1, np.arange(1, len(data) + 1)) if data else np.zeros(0)
-            columns["successors"] = np.pad(following.astype(np.int32), (0, self.room))
+            columns["successors"] = _padded(following.astype(np.int32), spare)
         if self.frames:
-            columns["numbers"] = np.pad(self.frames.log_numbers, [(0, self.room), (0, 0), (0, 0)])
+            columns["numbers"] = _padded(self.frames.log_numbers, spare)
         if self.episodes:
             columns[RETURN_TO_GO] = extras[RETURN_TO_GO] = self._returns(columns["rows"], data)
         rng = np.random.default_rng([start.recipe.seed, 2])
@@ -109,7 +115,7 @@ class Buffer:
             successors=jax.device_put(columns.get("successors")),
             frames=frames,
             extras=jax.device_put(extras),
-            thresholds=None if weights is None else jax.device_put(thresholds_of(weights)),
+            thresholds=None if weights is None else jax.device_put(thresholds_of(_padded(weights, spare))),
             baseline=jax.device_put(np.float32(rewards.scale * rewards.baseline)),
             n_step=self.n_step,
             layout=self.layout,

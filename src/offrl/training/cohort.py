@@ -16,7 +16,7 @@ from offrl.nn.compiling import compiled
 from offrl.replay import Replay
 from offrl.training.buffer import Buffer
 from offrl.training.checkpoint import Checkpoint
-from offrl.training.loop import Carry, LoopShape, run_updates
+from offrl.training.loop import Carry, LoopShape, calls, run_updates
 from offrl.training.randomness import Streams
 from offrl.training.session import Session
 
@@ -38,9 +38,9 @@ class Cohort:
         self.advance(first.step)  # Compiles now, so that later calls time only the updates.
 
     def advance(self, stop: int) -> None:
-        carry = self.carry._replace(totals=self._stacked(lambda member: member.carry.totals))
-        span = np.int32(self.members[0].step), np.int32(stop)
-        self.carry = self._program(self._agents, carry, self._replay, self._streams, *span)
+        self.carry = self.carry._replace(totals=self._stacked(lambda member: member.carry.totals))
+        for span in calls(self.members[0].shape, self.members[0].step, stop):
+            self.carry = self._program(self._agents, self.carry, self._replay, self._streams, *span)
         for member, totals in zip(self.members, np.array(self.carry.totals), strict=True):
             member.carry, member.step, member.updates = Carry(None, totals, None), stop, stop
 

@@ -13,6 +13,7 @@ import numpy as np
 from offrl.data import Dataset
 from offrl.policy import ObservationScaler
 from offrl.replay.frames import FrameCounter, Frames, frame_positions, frame_shape, stacks_of
+from offrl.replay.layout import padding
 from offrl.spec import Spec
 from offrl.storage import Arrays, under
 
@@ -37,7 +38,7 @@ class FrameStore:
         self.logged = len(self._log_frames)
         self.counter = FrameCounter(int(saved.get("count", self.logged)), memory=4 * self.depth * envs)
         self._first = int(saved.get("first", self.logged))  # No earlier frame was in the checkpoint.
-        self.ring = max(ring, self.counter.count - self._first)
+        self.ring = max(ring, self.counter.count - self._first) or padding(self.logged, self.size)
         self._piece = max(1, min(PIECE_BYTES // self.size, self.logged + self.ring))
 
     @property

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +22,8 @@ from offrl.replay import Priorities, Replay
 from offrl.replay.priorities import importance_weights, priorities_from
 from offrl.training.randomness import Streams, key_at
 
+BLOCK = 50  # Updates. The intervals between logs are whole blocks.
+
 
 class LoopShape(NamedTuple):
     """What shapes the compiled program, beside the agent's sizes and switches."""
@@ -27,6 +31,7 @@ class LoopShape(NamedTuple):
     period: int
     online: bool
     metrics: tuple[str, ...] = ()
+    block: int = 0  # Updates in each call, a whole number of periods. 0: any number.
 
 
 class Carry(NamedTuple):
@@ -83,7 +88,19 @@ def shape_for(
             traced, state, priorities, replay, streams, np.int32(0), actor_turn, online
         )
         names |= set(metrics)
-    return LoopShape(period, online, tuple(sorted(names)))
+    # Online, the host waits for each action in any case.
+    block = 0 if online or not on_accelerator() else period * math.ceil(BLOCK / period)
+    return LoopShape(period, online, tuple(sorted(names)), block)
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def calls(shape: LoopShape, start: int, stop: int) -> Iterator[tuple[np.int32, np.int32]]:
+    """The `start` and `stop` of each call of `run_updates`. There is always one, which compiles it."""
+    edges = range((start // shape.block + 1) * shape.block, stop, shape.block) if shape.block else ()
+    return pairwise(map(np.int32, (start, *edges, stop)))
 
 
 def run_updates(
@@ -103,6 +120,8 @@ def run_updates(
         counts = [float(name in metrics) for name in shape.metrics]
         return Carry(state, carry.totals + jnp.array([values, counts], jnp.float32), priorities)
 
+    if shape.block:
+        return _in_one_block(update, shape, carry, start, stop)
     if shape.period == 1:
         return lax.fori_loop(start, stop, partial(update, True), carry)
 
@@ -115,6 +134,29 @@ def run_updates(
         return lax.fori_loop(last, jnp.minimum(stop, last + 1), partial(update, True), carry)
 
     return lax.fori_loop(start // shape.period, -(-stop // shape.period), cycle, carry)
+
+
+def _in_one_block(
+    update: Callable[[bool, Array, Carry], Carry], shape: LoopShape, carry: Carry, start: Array, stop: Array
+) -> Carry:
+    """Loops of a fixed length, since a GPU asks the host at each turn whether any other goes on.
+
+    Every update of the block is computed, and those outside the span are dropped. A run may so stop anywhere.
+    """
+
+    def if_wanted(actor_turn: bool, step: Array, carry: Carry) -> Carry:
+        wanted = (start <= step) & (step < stop)
+        return jax.tree.map(partial(jnp.where, wanted), update(actor_turn, step, carry), carry)
+
+    def cycle(index: Array, carry: Carry) -> Carry:
+        first = start - start % shape.block + index * shape.period
+        if shape.period > 1:
+            carry = lax.fori_loop(
+                0, shape.period - 1, lambda i, carry: if_wanted(False, first + i, carry), carry
+            )
+        return if_wanted(True, first + shape.period - 1, carry)
+
+    return lax.fori_loop(0, shape.block // shape.period, cycle, carry)
 
 
 @cache

@@ -23,7 +23,7 @@ class Preparation:
 
     @staticmethod
     def fit(needs: Needs, spec: Spec, data: Dataset | None) -> Preparation:
-        observations = ObservationScaler.fit(spec, data.observations if data else None, needs.std_offset)
+        observations = ObservationScaler.fit(spec, data._yardsticks if data else None, needs.std_offset)
         return Preparation(observations, RewardScaler.fit(needs.rewards, data))
 
     @property

@@ -29,7 +29,7 @@ from offrl.storage import Arrays, make_folder, spare_inputs
 from offrl.training import health
 from offrl.training.buffer import Buffer
 from offrl.training.checkpoint import Checkpoint
-from offrl.training.loop import Carry, draw, offline_program, shape_for, update_on
+from offrl.training.loop import Carry, calls, draw, offline_program, shape_for, update_on
 from offrl.training.randomness import Streams, key_at
 from offrl.training.trained import Trained
 
@@ -51,7 +51,7 @@ def initial_state(agent: Agent, spec: Spec, seed: int, online: bool) -> Any:
     return as_online(agent, spec).go_online(state) if online else state
 
 
-def _annotations(agent: Agent, state: Any, data: Dataset | None, online: bool) -> Arrays:
+def annotations_of(agent: Agent, state: Any, data: Dataset | None, online: bool) -> Arrays:
     """New rows have none of an agent's own columns, so online the logs keep their weights alone."""
     columns = agent.needs().columns
     if not data or not columns or (online and DRAW_WEIGHT not in columns):
@@ -79,7 +79,7 @@ class Session(ABC):
         self.streams = Streams.of(recipe.seed)
         state = fill(initial_state(agent, preparation.spec, recipe.seed, recipe.online), start.state)
         if replay is None:
-            replay = buffer.build(start, data, _annotations(agent, state, data, recipe.online))
+            replay = buffer.build(start, data, annotations_of(agent, state, data, recipe.online))
         self.replay, priorities = replay, buffer.priorities(start)
         self.shape = shape_for(agent, state, priorities, self.replay, self.streams, recipe.online)
         self.carry = Carry(state, self._totals(start.totals), priorities)
@@ -107,8 +107,9 @@ class Session(ABC):
 
     def batch(self, step: int | None = None) -> Batch:
         """A batch as `update` gets it. On logs it is the one of update number `step`, by default the next."""
-        key = key_at(self.streams.batch, jnp.int32(self.step if step is None else step))
-        return _draw(self.agent, self.learnt().priorities, self.replay, key)[1]
+        step = self.step if step is None else step
+        key = key_at(self.streams.batch, jnp.int32(step))
+        return _draw(self.agent, self.learnt().priorities, self._replay_at(step), key)[1]
 
     def update(self, state: Any, batch: Batch, step: int) -> tuple[Any, Metrics]:
         """What update number `step` makes of a state and a batch. The session itself does not change."""
@@ -195,6 +196,9 @@ class Session(ABC):
             "stay nearer to cloning, or look for wild values with `offrl inspect`."
         )
 
+    def _replay_at(self, step: int) -> Replay:
+        return self.replay
+
     def _totals(self, saved: Arrays) -> jax.Array:
         pairs = np.array([saved.get(name, (0, 0)) for name in self.shape.metrics], np.float32)
         return jax.device_put(pairs.reshape(-1, 2).T.copy())
@@ -203,8 +207,8 @@ class Session(ABC):
 class OfflineSession(Session):
     """Every batch comes from the logs, and a step is an update."""
 
-    def __init__(self, agent: Agent, start: Checkpoint, data: Dataset) -> None:
-        super().__init__(agent, start, Buffer(agent, start, data), data)
+    def __init__(self, agent: Agent, start: Checkpoint, data: Dataset, replay: Replay | None = None) -> None:
+        super().__init__(agent, start, Buffer(agent, start, None if replay else data), data, replay)
         self._traced_agent = jax.device_put(agent)
         self.advance(self.step)  # Compiles now, so that later calls time only the updates.
 
@@ -213,7 +217,11 @@ class OfflineSession(Session):
             raise InputError(
                 f"The session is at step {self.step:,}. Give a later one to stop at, not {stop!r}."
             )
-        run, span = offline_program(self.shape), (np.int32(self.step), np.int32(stop))
-        self.carry = run(self._traced_agent, self.carry, self.replay, self.streams, *span)
+        self._update_until(int(stop))
+
+    def _update_until(self, stop: int) -> None:
+        run = offline_program(self.shape)
+        for span in calls(self.shape, self.step, stop):
+            self.carry = run(self._traced_agent, self.carry, self.replay, self.streams, *span)
         jax.block_until_ready(self.carry.totals)
-        self.step = self.updates = int(stop)
+        self.step = self.updates = stop

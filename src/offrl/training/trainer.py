@@ -17,10 +17,10 @@ from offrl import interrupts
 from offrl.envs import EnvError
 from offrl.errors import RunError
 from offrl.policy import Policy
+from offrl.progress import Report
 from offrl.runs import TrialFolder
 from offrl.storage import make_folder, sync, writing
 from offrl.training import metrics_file
-from offrl.training.progress import Report
 from offrl.training.randomness import episode_seeds
 from offrl.training.resume import rewind_best
 from offrl.training.session import BLOCK_SECONDS, DivergedError, Session
@@ -224,7 +224,8 @@ def drive(trainers: Sequence[Trainer], report: Report) -> None:
             lead, session = live[0], live[0].session
             before, started = session.step, time.perf_counter()
             with lead.guarded(interrupted):
-                session.advance(min(before + block, lead.schedule.next_event(before)))
+                stop = before + block + -(before + block) % (session.shape.block or 1)
+                session.advance(min(stop, lead.schedule.next_event(before)))
                 seconds = time.perf_counter() - started
                 total_seconds += seconds
                 block = max(1, min(4 * block, int((session.step - before) * BLOCK_SECONDS / seconds)))

@@ -23,9 +23,9 @@ from offrl.envs.spaces import ENV_MASK, check_fit, gives_masks, minari_space, sp
 from offrl.errors import InputError, check_counts
 from offrl.experiments.results import Run, as_policy
 from offrl.policy import Policy
+from offrl.progress import show_progress
 from offrl.spec import MASK, Discrete, Observations, Spec
 from offrl.storage import PathLike, writing
-from offrl.training.progress import show_progress
 
 logger = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from offrl.data import Dataset, load, write_minari
 from offrl.data.formats import d4rl
-from offrl.data.vetting import Logs
+from offrl.data.vetting import Logs, require_whole
 from offrl.data.wording import count
 from offrl.errors import InputError
 from offrl.spec import Discrete, Mixed, Part, Rules
@@ -32,6 +32,7 @@ def convert(data: Dataset | Logs, out: PathLike, *, format: str, force: bool = F
     if format not in FORMATS:
         raise InputError(f"--format cannot be {format!r}. Give one of {', '.join(FORMATS)}.")
     dataset, path = data if isinstance(data, Dataset) else load(data), Path(out)
+    require_whole(dataset, "convert")
     if not dataset.rewarded:
         raise InputError("The logs have no rewards, and every format holds them. Give --reward (or --cost).")
     spare_inputs(path / "data" if format == "minari" else path, files_of(dataset))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from offrl.data import Dataset, load, summarise
-from offrl.data.loading import are_tables
+from offrl.data.reading import are_tables, stated_schema
 from offrl.data.sources import find
 from offrl.data.vetting import Logs
 from offrl.options.schema import SchemaSource, settle
@@ -22,9 +22,8 @@ def inspect(data: Dataset | Logs, *, schema: SchemaSource | None = None, **optio
     sources = find(data)
     if are_tables(sources):
         from offrl.data.tables.draft import draft
-        from offrl.data.tables.files import own_schema
 
-        given = settle(own_schema(sources[0]), schema, options)
+        given = settle(stated_schema(sources), schema, options)
         if not (given.obs or given.action or given.reward or given.cost):
             return draft(sources[0], given)
     return summarise(load(sources, schema=schema, **options))

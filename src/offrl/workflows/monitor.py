@@ -16,7 +16,7 @@ from offrl.data import Dataset
 from offrl.data.episodes import first_rows
 from offrl.data.rules import under_rules_of
 from offrl.data.selection import select_episodes
-from offrl.data.vetting import Logs, vet
+from offrl.data.vetting import Logs, require_whole, vet
 from offrl.data.wording import count
 from offrl.errors import InputError
 from offrl.experiments.parents import training_logs
@@ -56,6 +56,7 @@ def monitor(
     """
     loaded = as_policy(policy)
     after = load_as_remembered(data, loaded.about.get("schema"), schema, options)
+    require_whole(after, "monitor")
     if before is None:
         before = _earlier_logs(policy)
     elif not isinstance(before, Dataset):

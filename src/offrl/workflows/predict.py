@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from offrl.data import policy_inputs
-from offrl.data.loading import are_tables
+from offrl.data.reading import are_tables
 from offrl.data.sources import find
 from offrl.data.tables.files import own_schema
 from offrl.data.tables.writing import as_csv

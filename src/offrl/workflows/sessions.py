@@ -21,8 +21,9 @@ from offrl.policy import Policy
 from offrl.runs import load_policy, trials_in
 from offrl.storage import PathLike
 from offrl.training.checkpoint import Checkpoint
-from offrl.training.session import OfflineSession, Session, initial_state
+from offrl.training.session import Session, initial_state
 from offrl.training.trained import Trained
+from offrl.training.windowed import offline_session
 
 
 def start(agent: Agent | str, data: Dataset | Logs, *, steps: int | None = None, seed: int = 0) -> Session:
@@ -44,7 +45,7 @@ def start(agent: Agent | str, data: Dataset | Logs, *, steps: int | None = None,
     )
     first = first_checkpoint(plan)
     assert plan.data is not None
-    return OfflineSession(plan.agent.replace(**first.recipe.settings), first, plan.data)
+    return offline_session(plan.agent.replace(**first.recipe.settings), first, plan.data)
 
 
 def load_trained(run: Run | PathLike, agent: Agent | type[Agent] | str | None = None) -> Trained:

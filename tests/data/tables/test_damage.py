@@ -162,13 +162,12 @@ def test_formatting_in_a_sheets_far_corner_is_passed_over():
     assert load("log.xlsx", **PLANT).rows == 20
 
 
-@pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_a_table_too_large_for_memory_is_refused_from_its_first_rows(kind, monkeypatch):
+def test_a_text_too_large_for_memory_is_refused_from_its_first_rows(monkeypatch):
     frame = pd.DataFrame("0.12345678", range(500_000), ["x", "u", "r"])
     frame.loc[9, "x"] = "oops"  # It would be reported, if the rows were read until they filled the memory.
     monkeypatch.setattr(memory, "machine_memory", lambda: 60_000_000)
     with pytest.raises(InputError, match="a third of this machine's memory"):
-        load_counted(saved(frame, kind))
+        load_counted(saved(frame, "csv"))
 
 
 def test_a_compressed_table_is_refused_once_it_fills_the_memory(monkeypatch):
@@ -191,5 +190,5 @@ def test_a_long_label_that_parquet_stores_once_is_refused_before_it_is_unpacked(
     pq.write_table(stored, "log.parquet", store_schema=False, dictionary_pagesize_limit=10**8)
     assert Path("log.parquet").stat().st_size < 10**7
     assert load_counted("log.parquet").rows == rows  # Where it has no role, it is not read.
-    with pytest.raises(InputError, match="a third of this machine's memory"):
+    with pytest.raises(InputError, match="times its own size, the limit"):
         load_counted("log.parquet", episode="e")

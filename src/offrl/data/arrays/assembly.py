@@ -14,8 +14,9 @@ from offrl.data.arrays.checks import checked, with_blanks
 from offrl.data.arrays.cutting import Cut
 from offrl.data.arrays.log import Log
 from offrl.data.dataset import Dataset
+from offrl.data.episodes import NoTransitionsError
 from offrl.data.history import takes_history, with_history
-from offrl.data.wording import count, once_each, tally
+from offrl.data.wording import once_each
 from offrl.errors import InputError
 from offrl.options.schema import REMEMBERED, Schema
 from offrl.spec import MASK, Continuous, Discrete, Spec
@@ -63,10 +64,8 @@ def _transitions(cuts: Sequence[Cut], schema: Schema) -> Dataset:
         dropped += Counter(cut.log.dropped) + Counter(cut.pairs.dropped)
     transitions = sum(len(cut.pairs.ends) for cut in cuts)
     if not transitions:
-        raise InputError(
-            f"{logs[0].origin}: none of the {count(dropped.total(), 'row')} gives a transition "
-            f"({tally(dropped)}). Check the end flags and --segment, or store 'next_observations'."
-        )
+        cure = "Check the end flags and --segment, or store 'next_observations'."
+        raise NoTransitionsError(logs[0].origin, dropped, cure)
     if len(rewarded := {log.rewarded: log.origin for log in logs}) > 1:
         raise InputError(f"{rewarded[True]} has rewards and {rewarded[False]} has none. Load them apart.")
 

@@ -45,6 +45,7 @@ class Log:
     masks: np.ndarray | None = None  # bool [rows, 2, choices]: those allowed in s and in s'
 
     warnings: tuple[str, ...] = ()
+    skipped: int = 0  # The file's rows before these, or its episodes where it stores them apart.
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -61,9 +62,9 @@ class Log:
     def locate(self, row: int) -> str:
         """Where the user will find a row."""
         if self.first_rows is None:
-            return f"row {row if self.stored_rows is None else self.stored_rows[row]}"
+            return f"row {self.skipped + row if self.stored_rows is None else self.stored_rows[row]}"
         episode = np.searchsorted(self.first_rows, row, side="right") - 1
-        return f"episode {episode}, row {row - self.first_rows[episode]}"
+        return f"episode {self.skipped + episode}, row {row - self.first_rows[episode]}"
 
     def locate_cell(self, name: str, array: np.ndarray, marked: np.ndarray) -> tuple[str, np.generic]:
         """The place and the value of the first marked cell of an array."""

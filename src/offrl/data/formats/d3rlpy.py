@@ -43,22 +43,25 @@ def read_flat(file: Hdf5) -> Log:
     )
 
 
-def read_episodes(file: Hdf5) -> Log:
-    names = set(file.names())
+def count_episodes(file: Hdf5) -> int:
     stated = int(file.scalar("num_episodes"))
-    stored = sum(name.startswith("rewards_") for name in names)
+    stored = sum(name.startswith("rewards_") for name in file.names())
     if stated != stored:
         raise InputError(f"{file.origin} states {stated:,} episodes but holds {stored:,}. Write it again.")
-    episodes = [_episode(file, names, number) for number in range(stated)]
+    return stated
+
+
+def read_episodes(file: Hdf5, span: slice) -> Log:
+    episodes = [_episode(file, number) for number in range(span.start, span.stop or count_episodes(file))]
     log = episodic.join(file.origin, episodes, final_observations=False)
     # d3rlpy stores choices as floats too, and takes whole numbers for them.
     whole = (np.abs(log.actions) <= MAX_CHOICES).all() and (log.actions == np.round(log.actions)).all()
     return replace(log, actions=log.actions.astype(np.int64)) if whole else log
 
 
-def _episode(file: Hdf5, names: set[str], number: int) -> episodic.Episode:
+def _episode(file: Hdf5, number: int) -> episodic.Episode:
     plain = f"observations_{number}"
-    members = takewhile(names.__contains__, (f"{plain}_{position}" for position in count()))
+    members = takewhile(file.has, (f"{plain}_{position}" for position in count()))
     observations: Arrays = {(position,): file.array(name) for position, name in enumerate(members)}
     rewards = file.array(f"rewards_{number}")
     last = np.arange(len(rewards)) == len(rewards) - 1

@@ -26,7 +26,7 @@ def stated(file: Hdf5) -> set[str]:
 
 
 def read(file: Hdf5) -> Log:
-    log = flat.read(file.origin, file.names(), file.nested)
+    log, file = flat.read(file.origin, file.names(), file.nested), replace(file, rows=None)
     if CHOICES in stated(file):
         size, start = map(int, file.array(f"metadata/{CHOICES}"))
         return replace(log, discrete=True, action_space=Discrete(size, start), own=True)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +14,16 @@ import h5py
 from offrl.data.arrays.log import Log
 from offrl.data.damage import reporting_damage, require_content
 from offrl.data.formats import d3rlpy, d4rl, flat, grouped, minari, npz, rllib
+from offrl.data.formats.fields import roles
 from offrl.data.formats.hdf5 import Hdf5
 from offrl.data.memory import Budget
-from offrl.data.sources import TABLE_SUFFIXES
+from offrl.data.sources import TABLE_SUFFIXES, Extent, Stretch, path_of, span_of
 from offrl.data.wording import count
 from offrl.errors import InputError
 from offrl.options.fields import flag_of
 from offrl.options.schema import Schema
+
+Source = Path | Stretch | Mapping[str, Any]
 
 PAIRING = ("action_offset", "reward_offset", "time_limit", "na")
 OPTIONS = (
@@ -34,11 +40,12 @@ OPTIONS = (
     "valid",
     "action_scale",
     "as_d4rl",
+    "window",
     "ranges",
 )
 
 
-def read_logs(sources: Sequence[Path | Mapping[str, Any]], schema: Schema) -> Iterator[Log]:
+def read_logs(sources: Sequence[Source], schema: Schema) -> Iterator[Log]:
     """A log for each source, but one for all of RLlib's files, as its episodes span them."""
     if unused := [flag_of(option) for option in schema.to_json() if option not in OPTIONS]:
         raise InputError(
@@ -52,7 +59,7 @@ def read_logs(sources: Sequence[Path | Mapping[str, Any]], schema: Schema) -> It
         if isinstance(source, Path) and rllib.wrote(source):
             shards.append(source)
         else:
-            yield _read(source, budget)
+            yield read_log(source, budget)
     if shards:
         yield _read_rllib(shards, schema, budget)
 
@@ -78,14 +85,35 @@ def _read_rllib(paths: Sequence[Path], schema: Schema, budget: Budget) -> Log:
         return rllib.join(origin, files, schema)
 
 
-def _read(source: Path | Mapping[str, Any], budget: Budget) -> Log:
-    if not isinstance(source, Path):
-        return flat.read("The data", source, source.__getitem__)
-    with reporting_damage(source):
-        return minari.read(source, budget) if source.is_dir() else _read_file(source, budget)
+def read_log(source: Source, budget: Budget) -> Log:
+    if not isinstance(path := path_of(source), Path):
+        return flat.read("The data", path, path.__getitem__)
+    with reporting_damage(path):
+        log = (minari.read if path.is_dir() else _read_file)(path, budget, span := span_of(source))
+    return replace(log, skipped=span.start)
 
 
-def _read_file(path: Path, budget: Budget) -> Log:
+def extent_of(path: Path) -> Extent | None:
+    """None where the file can be read only as a whole."""
+    with reporting_damage(path):
+        if path.is_dir():
+            return Extent(int(minari.read_metadata(path)["total_episodes"]), in_rows=False)
+        if not h5py.is_hdf5(path):
+            return None
+        with h5py.File(path, "r") as root:
+            file = Hdf5(root, str(path), Budget())
+            if file.has("num_episodes"):
+                return Extent(d3rlpy.count_episodes(file), in_rows=False)
+            if episodes := grouped.episodes(file):
+                return Extent(len(episodes), in_rows=False)
+            shapes = {role: file.shapes(name) for role, name in roles(file.origin, file.names()).items()}
+    rows = {shape[0] for each in shapes.values() for shape in each if shape}
+    # A ring buffer, a list of ends, or several environments side by side make sense only as a whole.
+    plain = not shapes.keys() & {"position", "splits"} and math.prod(shapes.get("rewards", [()])[0][1:]) == 1
+    return Extent(rows.pop(), in_rows=True) if plain and len(rows) == 1 else None
+
+
+def _read_file(path: Path, budget: Budget, span: slice) -> Log:
     """The content decides the format, whatever the file is called."""
     require_content(path)
     with path.open("rb") as stream:
@@ -103,10 +131,16 @@ def _read_file(path: Path, budget: Budget) -> Log:
             raise InputError(
                 f"{path} holds Minari episodes. Keep it as main_data.hdf5, beside metadata.json."
             )
-        if "num_episodes" in file.names():
-            return d3rlpy.read_episodes(file)
-        if {"episode_terminals", "discrete_action"} & set(file.names()):
-            return d3rlpy.read_flat(file)
-        if episodes := grouped.episodes(file):
-            return grouped.read(file.origin, episodes)
-        return d4rl.read(file)
+        if file.has("num_episodes"):
+            return d3rlpy.read_episodes(file, span)
+        if episodes := _groups_in(path, path.stat().st_mtime_ns) if span.stop else grouped.episodes(file):
+            return grouped.read(file.origin, list(map(file.group, episodes[span])))
+        is_d3rlpy = {"episode_terminals", "discrete_action"} & set(file.names())
+        return (d3rlpy.read_flat if is_d3rlpy else d4rl.read)(replace(file, rows=span))
+
+
+@lru_cache(1)
+def _groups_in(path: Path, version: int) -> list[str]:
+    """Once for all the stretches of a file."""
+    with h5py.File(path, "r") as root:
+        return grouped.episodes(Hdf5(root, str(path), Budget()))

@@ -15,13 +15,13 @@ from offrl.data.wording import numbers_by_value
 from offrl.errors import InputError
 
 
-def episodes(file: Hdf5) -> list[Hdf5]:
+def episodes(file: Hdf5) -> list[str]:
     """The groups that hold actions, at the top or under `data`. There are none in other layouts."""
     if name_for("actions", file.names()):
         return []
     parent = file.group("data") if file.has_group("data") else file
     groups = map(parent.group, filter(parent.has_group, sorted(parent.names(), key=numbers_by_value)))
-    return [group for group in groups if name_for("actions", group.names())]
+    return [group.node.name.lstrip("/") for group in groups if name_for("actions", group.names())]
 
 
 def read(origin: str, groups: Sequence[Hdf5]) -> Log:

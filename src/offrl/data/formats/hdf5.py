@@ -20,9 +20,13 @@ class Hdf5:
     node: h5py.Group
     origin: str
     budget: Budget
+    rows: slice | None = None  # Of each array, if not all are wanted.
 
     def names(self) -> list[str]:
         return list(self.node)
+
+    def has(self, name: str) -> bool:
+        return self.node.get(name, getlink=True) is not None
 
     def has_group(self, name: str) -> bool:
         is_own = isinstance(self.node.get(name, getlink=True), h5py.HardLink)
@@ -45,6 +49,14 @@ class Hdf5:
         group = self.group(name)
         return {key: group.nested(key, depth + 1) for key in group.names()}
 
+    def shapes(self, name: str, depth: int = 0) -> list[tuple[int, ...]]:
+        """Of an array, or of all those in a group."""
+        check_depth(self._what(name), depth)
+        if not isinstance(self._member(name), h5py.Group):
+            return [self._dataset(name).shape]
+        group = self.group(name)
+        return [shape for key in group.names() for shape in group.shapes(key, depth + 1)]
+
     def array_or_bytes(self, name: str) -> np.ndarray:
         """As `array`, but each row may also be a run of bytes of its own length."""
         dataset = self._dataset(name)
@@ -56,8 +68,12 @@ class Hdf5:
     def _values(self, name: str) -> np.ndarray:
         dataset = self._dataset(name)
         require_numeric(self._what(name), dataset.dtype)
-        self.budget.claim(self._what(name), dataset.shape, dataset.dtype)
-        return dataset[...]
+        if self.rows is None or not dataset.shape:
+            self.budget.claim(self._what(name), dataset.shape, dataset.dtype)
+            return dataset[...]
+        count = len(range(len(dataset))[self.rows])
+        self.budget.claim(self._what(name), (count, *dataset.shape[1:]), dataset.dtype)
+        return dataset[self.rows]
 
     def _dataset(self, name: str) -> h5py.Dataset:
         dataset = self._member(name)

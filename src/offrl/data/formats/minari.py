@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -32,9 +33,7 @@ Fetch = Callable[[str, Route], np.ndarray]
 """Gives one stored array of an episode, by its column and its route inside that. A missing info is empty."""
 
 
-def read(folder: Path, budget: Budget) -> Log:
-    """Read a dataset's `data` folder."""
-    origin = str(folder)
+def read_metadata(folder: Path) -> dict[str, Any]:
     metadata = json.loads((folder / "metadata.json").read_bytes())
     for key in ("observation_space", "action_space", "total_episodes", "total_steps"):
         if key not in metadata:
@@ -46,17 +45,23 @@ def read(folder: Path, budget: Budget) -> Log:
             f"{folder / 'metadata.json'} is damaged. Copy or write the dataset again, or if you edited it, "
             f"remove its '{SEAL}'."
         )
+    return metadata
+
+
+def read(folder: Path, budget: Budget, span: slice) -> Log:
+    """Read a `span` of the episodes in a dataset's `data` folder."""
+    origin, metadata = str(folder), read_metadata(folder)
     spaces, texts = minari_spaces.without_text(origin, json.loads(metadata["observation_space"]))
     action_space = json.loads(metadata["action_space"])
     action = minari_spaces.read_action(origin, action_space)
 
-    stored = _stored_episodes(folder, metadata.get("data_format", "hdf5"), budget)
+    stored = _stored_episodes(folder, metadata.get("data_format", "hdf5"), budget, span)
     episodes, masks = [], []
-    for number, fetch in enumerate(stored):
+    for number, fetch in enumerate(stored, span.start):
         episodes.append(_episode(f"{origin}, episode {number}", fetch, spaces, action_space, budget))
         masks.append(fetch(*MASKS))
     log = episodic.join(origin, episodes, final_observations=True)
-    if (len(episodes), len(log)) != (metadata["total_episodes"], metadata["total_steps"]):
+    if not span.stop and (len(episodes), len(log)) != (metadata["total_episodes"], metadata["total_steps"]):
         raise InputError(
             f"{origin} holds {len(episodes)} episodes and {len(log)} steps, but its metadata.json states "
             f"{metadata['total_episodes']} and {metadata['total_steps']}. Copy or write the dataset again."
@@ -98,17 +103,17 @@ def hdf5_name(column: str, route: Route) -> str:
     return "/".join([column, *(key if isinstance(key, str) else f"_index_{key}" for key in route)])
 
 
-def _stored_episodes(folder: Path, data_format: str, budget: Budget) -> Iterator[Fetch]:
+def _stored_episodes(folder: Path, data_format: str, budget: Budget, span: slice) -> Iterator[Fetch]:
     if data_format == "hdf5":
         require_content(path := folder / "main_data.hdf5")
         with h5py.File(path, "r") as root:
             file = Hdf5(root, str(path), budget)
-            for number in range(sum(name.startswith("episode_") for name in file.names())):
+            for number in range(span.start, span.stop or sum(name.startswith("episode_") for name in root)):
                 yield partial(_fetch_hdf5, file.group(f"episode_{number}"))
     elif data_format in ("arrow", "parquet"):
         from offrl.data.formats import minari_arrow  # pyarrow is slow to import.
 
-        for number in range(sum(entry.name.isdecimal() for entry in folder.iterdir())):
+        for number in range(span.start, span.stop or sum(each.name.isdecimal() for each in folder.iterdir())):
             yield minari_arrow.Table(folder / str(number) / f"part-0.{data_format}", budget).fetch
     else:
         raise InputError(f"{folder} is stored as '{data_format}'. Write it as hdf5, arrow or parquet.")

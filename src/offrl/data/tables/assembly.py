@@ -13,8 +13,9 @@ import numpy as np
 from offrl.data import error_codes, quality
 from offrl.data.columns import side_by_side
 from offrl.data.dataset import Dataset
-from offrl.data.episodes import AT_EVERY_END
+from offrl.data.episodes import AT_EVERY_END, NoTransitionsError
 from offrl.data.memory import Budget
+from offrl.data.sources import Stretch, path_of
 from offrl.data.tables import joining, roles, series, steps, vocabularies
 from offrl.data.tables.gathering import read
 from offrl.data.tables.steps import Steps
@@ -27,9 +28,14 @@ from offrl.spec import MASK, Category, Continuous, Discrete, Observations, Part,
 Vocabularies = Mapping[str, list[str]]
 
 
-def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
-    roles.require_complete(schema, str(sources[0]) if isinstance(sources[0], Path) else "The data frame")
+def require_roles(source: Any, schema: Schema) -> None:
+    path = path_of(source)
+    roles.require_complete(schema, str(path) if isinstance(path, Path) else "The data frame")
     roles.require_consistent(schema)
+
+
+def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
+    require_roles(sources[0], schema)
     budget, tables = Budget(), []
     for source in sources:
         tables.append(read(source, schema, budget))
@@ -51,10 +57,8 @@ def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
     counts = [*(each.dropped for each in (*ordered, joined) if each), *(cut.pairs.dropped for cut in cuts)]
     dropped = dict(sum(map(Counter, counts), Counter[str]()))
     if not any(len(cut.pairs.ends) for cut in cuts):
-        raise InputError(
-            f"{tables[0].origin}: none of the {count(rows, 'row')} gives a transition ({tally(dropped)}). "
-            "Check the flags that end episodes, or give --one-step if each row is a decision of its own."
-        )
+        cure = "Check the flags that end episodes, or give --one-step if each row is a decision of its own."
+        raise NoTransitionsError(tables[0].origin, dropped, cure)
 
     labels = {name: vocabularies.of_category(tables, name) for name in schema.categorical or ()}
     part = _observation_part(schema, labels)
@@ -93,6 +97,22 @@ def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
         else None,
     )
     return _with_propensities(dataset, cuts, schema.propensity) if schema.propensity else dataset
+
+
+def last_start(stretch: Stretch, schema: Schema) -> int:
+    """The row of a stretch at which its last episode begins."""
+    table = read(stretch, schema, Budget())
+    if schema.one_step:
+        return len(table) - 1
+    ordered = series.ordered(table)
+    runs = 1 + np.count_nonzero(np.diff(table.labels[schema.episode].codes)) if schema.episode else 1
+    if runs > ordered.groups.sum() or (np.diff(ordered.rows) < 0)[~ordered.groups[1:]].any():
+        raise InputError(
+            f"{table.origin} is read in windows, so it must hold one episode after another, each in order of "
+            f"time. It does not near {table.unit} {table.lines[0]}. Sort it by episode and time."
+        )
+    starts = ordered.groups if runs > 1 else steps.cut(ordered).starts
+    return int(table.lines[ordered.rows[starts].max()] - 1 - stretch.start)
 
 
 def _observation_part(schema: Schema, labels: Vocabularies) -> Part:

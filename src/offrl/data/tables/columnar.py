@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import threading
+from bisect import bisect_right
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from itertools import chain
+from functools import lru_cache
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from offrl.data.memory import Budget
+from offrl.data.sources import Stretch
 from offrl.data.tables.batches import Batch, Opened, column_of
 from offrl.data.tables.names import Header, fold, stem
 from offrl.data.tables.order import holds_times
@@ -24,31 +29,70 @@ BATCH_ROWS, BATCH_BYTES = 100_000, 2**26
 
 
 def open_parquet(path: Path, wanted: Sequence[str], budget: Budget) -> Opened:
+    file = _Parquet(path, wanted)
+    for group in file.groups:
+        budget.require_room(str(path), group.total_byte_size)
+    return _opened(str(path), 1, file.batches(0), file.unread)._replace(rows=file.first_rows[-1])
+
+
+def open_stretch(stretch: Stretch, wanted: Sequence[str]) -> Opened:
+    stored = stretch.path.stat()
+    file = _kept_open(stretch.path, tuple(wanted), stored.st_mtime_ns, stored.st_size, threading.get_ident())
+    return _opened(str(stretch.path), 1 + stretch.start, file.rows(stretch.start, stretch.stop), file.unread)
+
+
+@lru_cache(1)
+def _kept_open(path: Path, wanted: Sequence[str], *version: int) -> _Parquet:
+    return _Parquet(path, wanted)
+
+
+class _Parquet:
     """Plain columns that are not wanted stay unread, and look blank."""
-    file = pq.ParquetFile(path, page_checksum_verification=True)
-    about, fields = file.metadata, file.schema_arrow
-    for group in range(about.num_row_groups):
-        budget.require_room(str(path), about.row_group(group).total_byte_size)
+
+    def __init__(self, path: Path, wanted: Sequence[str]) -> None:
+        self.file = pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False, buffer_size=2**16)
+        self.groups = list(map(self.file.metadata.row_group, range(self.file.num_row_groups)))
+        self.first_rows = [0, *accumulate(group.num_rows for group in self.groups)]
+        fields = self.file.schema_arrow
+        opening = next(self.file.iter_batches(16, use_threads=False), None)
+        self.unread = _unread(fields, opening.columns, wanted) if opening else []
+        self.columns = list(dict.fromkeys(name for name in fields.names if name not in self.unread))
+        # A value that repeats is stored once, so only some rows can show what a row unpacks to.
+        sizes = zip(fields.names, opening.columns if opening else (), strict=False)
+        size = sum(cells.nbytes for name, cells in sizes if name not in self.unread)
+        self.at_once = min(BATCH_ROWS, 1 + 16 * BATCH_BYTES // (1 + size))
+        self._coming, self._kept, self._first, self._end = self.batches(0), deque[pa.RecordBatch](), 0, 0
+
+    def batches(self, first_group: int) -> Iterator[pa.RecordBatch]:
+        groups = range(first_group, len(self.groups))
+        yield from self.file.iter_batches(self.at_once, groups, self.columns, use_threads=False)
+
+    def rows(self, start: int, stop: int) -> list[pa.RecordBatch]:
+        """It reads on from the last call if it can, since a row group can be entered only at its start."""
+        group = bisect_right(self.first_rows, start) - 1
+        if start < self._first or self._end < self.first_rows[group]:
+            self._coming, self._kept = self.batches(group), deque()
+            self._first = self._end = self.first_rows[group]
+        while True:
+            while self._kept and self._first + len(self._kept[0]) <= start:
+                self._first += len(self._kept.popleft())
+            if self._end >= stop:
+                return pa.Table.from_batches(self._kept).slice(start - self._first, stop - start).to_batches()
+            self._kept.append(next(self._coming))
+            self._end += len(self._kept[-1])
+
+
+def _unread(fields: pa.Schema, opening: Sequence[pa.Array], wanted: Sequence[str]) -> list[str]:
     header = Header(fields.names)
     needed = {fold(name) for pattern in header.rejoined(wanted) for name in header.expand(pattern)}
     needed |= {fold(successor) for name, successor in header.successors().items() if name in needed}
     stems = {stem(name) for name in header.names if fold(name) in needed}
     needed |= {fold(name) for name in header.names if stem(name) in stems}  # They may show a shuffle.
-    opening = next(file.iter_batches(16, use_threads=False), None)
-    unread = [
+    return [
         each.name
-        for each, cells in zip(fields, opening.columns if opening else (), strict=False)
+        for each, cells in zip(fields, opening, strict=False)
         if needed and not (fold(each.name) in needed or each.type.num_fields or holds_times(each.name, cells))
     ]
-    how = {"columns": list(dict.fromkeys(n for n in fields.names if n not in unread)), "use_threads": False}
-
-    # A value that repeats is stored once, so only some rows can show what a row unpacks to.
-    sizes = zip(fields.names, opening.columns if opening else (), strict=False)
-    rows = min(
-        BATCH_ROWS,
-        1 + 16 * BATCH_BYTES // (1 + sum(cells.nbytes for name, cells in sizes if name not in unread)),
-    )
-    return _opened(str(path), 1, file.iter_batches(rows, **how), unread)._replace(rows=about.num_rows)
 
 
 def open_frame(frame: Any) -> Opened:

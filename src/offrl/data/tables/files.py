@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from offrl.data.damage import reporting_damage, require_content
 from offrl.data.memory import Budget
-from offrl.data.sources import suffix_of
+from offrl.data.sources import Extent, Stretch, path_of, suffix_of
 from offrl.data.tables import columnar, delimited, excel, json_lines
 from offrl.data.tables.batches import Opened
 from offrl.data.tables.unfolding import unfolded
@@ -28,10 +28,11 @@ PARQUET = (".parquet", ".pq")
 @contextmanager
 def opened(source: Any, schema: Schema, wanted: Sequence[str], budget: Budget) -> Iterator[Opened]:
     """The table whose header holds the `wanted` names. Faults in reading it become `InputError`."""
-    with _reading(source if isinstance(source, Path) else "The data frame", schema):
+    path = path_of(source)
+    with _reading(path if isinstance(path, Path) else "The data frame", schema):
         stored = _within_limit(_open(source, schema, wanted, budget))
         with closing(stored.batches):
-            yield _within_limit(unfolded(stored, source, schema, wanted))
+            yield _within_limit(unfolded(stored, path, schema, wanted))
 
 
 def _within_limit(table: Opened) -> Opened:
@@ -50,7 +51,15 @@ def own_schema(source: Any) -> dict[str, Any]:
         return unsealed(json.loads(about.get(b"offrl", "{}")) | seal)
 
 
+def extent_of(path: Path) -> Extent | None:
+    """Of the tables, only Parquet can be entered in the middle."""
+    with _reading(path, Schema()):
+        return Extent(pq.read_metadata(path).num_rows, True) if suffix_of(path) in PARQUET else None
+
+
 def _open(source: Any, schema: Schema, wanted: Sequence[str], budget: Budget) -> Opened:
+    if isinstance(source, Stretch):
+        return columnar.open_stretch(source, wanted)
     if not isinstance(source, Path):
         return columnar.open_frame(source)
     suffix = suffix_of(source)

@@ -20,6 +20,7 @@ class Steps:
     """A table, and how its rows become transitions."""
 
     table: Table
+    starts: np.ndarray  # For each row of the series.
     pairs: Pairs
     rewards: np.ndarray  # For each row of the table. A cost is negated.
     start_times: np.ndarray | None
@@ -64,7 +65,7 @@ def cut(series: Series) -> Steps:
         by_row = np.zeros(len(table))
         by_row[series.rows] = series.times
         start_times = by_row[pairs.openings]
-    return Steps(table, pairs, rewards, start_times)
+    return Steps(table, starts, pairs, rewards, start_times)
 
 
 def episode_starts(series: Series) -> tuple[np.ndarray, np.ndarray]:

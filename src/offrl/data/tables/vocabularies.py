@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -48,6 +48,19 @@ def of_action(tables: Sequence[Table], name: str) -> list[str]:
             f"{', '.join(labels[:8])}. Give a column for each, in that order, or list the choices under "
             "`labels` in a --schema."
         )
+    return labels
+
+
+def joint(parts: Sequence[Mapping[str, list[str]]]) -> dict[str, list[str]]:
+    """For each column, the labels that any of several stretches of a table has."""
+    labels = {}
+    for name in parts[0]:
+        spelt = {meaning(label): label for part in reversed(parts) for label in part[name]}
+        if len(spelt) > max(MAX_CATEGORIES, 2 * max(len(part[name]) for part in parts)):
+            raise InputError(
+                f"Column '{name}' has {len(spelt):,} labels, which is over the limit. Group them."
+            )
+        labels[name] = sorted(spelt.values(), key=sort_key)
     return labels
 
 

@@ -11,14 +11,15 @@ from offrl.algorithms.registry import as_online
 from offrl.envs import closing_quietly
 from offrl.experiments.plan import TrialPlan
 from offrl.policy import Policy
+from offrl.progress import show_progress
 from offrl.training.checkpoint import Checkpoint
 from offrl.training.cohort import Cohort
 from offrl.training.online import OnlineSession
-from offrl.training.progress import show_progress
 from offrl.training.randomness import episode_seeds
-from offrl.training.session import OfflineSession, Session
+from offrl.training.session import Session
 from offrl.training.tracking import tracking
 from offrl.training.trainer import Trainer, drive
+from offrl.training.windowed import offline_session
 
 if TYPE_CHECKING:
     from gymnasium.vector import VectorEnv
@@ -107,7 +108,9 @@ def _sessions(together: Sequence[TrialPlan], vectorised: bool, stack: ExitStack)
     work, (agent, start) = together[0], trials[0]
     if not work.recipe.online:
         assert work.data is not None
-        return Cohort(trials, work.data).members if vectorised else [OfflineSession(agent, start, work.data)]
+        if vectorised and not work.data.whole:
+            return Cohort(trials, work.data).members
+        return [offline_session(agent, start, work.data)]
     from offrl.envs.collector import Collector
 
     vector = stack.enter_context(closing_quietly(open_vector(work)))

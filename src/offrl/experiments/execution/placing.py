@@ -13,6 +13,7 @@ from offrl.experiments.execution.attempts import Outcome, attempt
 from offrl.experiments.plan import TrialPlan
 from offrl.machine import machine_cores
 from offrl.options.runs import Placement
+from offrl.training.loop import on_accelerator
 
 
 def execute(
@@ -25,7 +26,7 @@ def execute(
         return {}
     if placement.executor == "ray":
         return cluster.execute(work, placement, visible)
-    on_cpu = jax.default_backend() == "cpu"
+    on_cpu = not on_accelerator()
     # In another process, whatever a callback keeps would be lost.
     workers = placement.workers or (1 if work[0].options.callbacks else usable_cores())
     vectorise = not (on_cpu or alone) if placement.vectorise is None else placement.vectorise
@@ -44,12 +45,12 @@ def usable_cores() -> int:
 
 
 def cohorts(work: Sequence[TrialPlan], largest: int | None) -> list[list[TrialPlan]]:
-    """Groups that one program can train. Online, each trial has environments to step, and goes alone."""
+    """Groups that one program can train. One with environments or windows of its own goes alone."""
     groups: dict[Hashable, list[TrialPlan]] = defaultdict(list)
     for each in work:
         alike = jax.tree.structure(each.agent), id(each.data), each.recipe.task, each.steps, each.resumed_from
         needs = each.agent.needs()
         table = needs, each.agent if needs.columns else None  # Any setting may enter an agent's own columns.
-        groups[each if each.recipe.online else (alike, table)].append(each)
+        groups[each if each.recipe.online or (each.data and each.data.whole) else (alike, table)].append(each)
     size = largest or len(work)
     return [group[start : start + size] for group in groups.values() for start in range(0, len(group), size)]

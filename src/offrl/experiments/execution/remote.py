@@ -19,8 +19,8 @@ from offrl.data import Dataset
 from offrl.errors import InputError, OffrlError, RunError
 from offrl.experiments.execution.attempts import Outcome, attempt
 from offrl.experiments.plan import TrialPlan
+from offrl.progress import show_progress
 from offrl.training import metrics_file
-from offrl.training.progress import show_progress
 
 logger = logging.getLogger(__name__)
 
