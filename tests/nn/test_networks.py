@@ -4,7 +4,7 @@ import pytest
 
 from offrl.nn import MLP, DeterministicActor, Dropout, Learner
 from offrl.nn.initialisers import glorot
-from offrl.nn.layers import convolve
+from offrl.nn.convolving import convolve
 from tests.reference import assert_close
 
 
@@ -46,10 +46,18 @@ def test_learner_takes_adams_steps():
 
 @pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (4, 2), (8, 4)])
 @pytest.mark.parametrize("size", [(12, 12), (9, 14)])
-def test_convolution_agrees_with_xlas_own(side, stride, size):
+def test_convolution_and_its_gradients_agree_with_xlas_own(side, stride, size):
     rng = np.random.default_rng(0)
     images, weight = np.float32(rng.random((2, *size, 3))), np.float32(rng.normal(size=(side, side, 3, 5)))
     layout = ("NHWC", "HWIO", "NHWC")
+
+    def theirs(images, weight, stride):
+        return jax.lax.conv_general_dilated(images, weight, (stride,) * 2, "SAME", None, None, layout)
+
+    def results(function):
+        value, pull_back = jax.vjp(lambda *both: function(*both, stride), images, weight)
+        return function(images, weight, stride), value, *pull_back(jax.numpy.cos(theirs(images, weight, stride)))
+
     with jax.default_matmul_precision("highest"):
-        expected = jax.lax.conv_general_dilated(images, weight, (stride,) * 2, "SAME", None, None, layout)
-        assert_close(jax.jit(convolve, static_argnums=2)(images, weight, stride), expected.reshape(-1, 5))
+        for pair in zip(*jax.jit(lambda: (results(convolve), results(theirs)))(), strict=True):
+            assert_close(*pair)

@@ -11,6 +11,7 @@ import base64
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -25,12 +26,19 @@ PAIRS, CELLS = 3, 4  # Pairs of columns that get a grid, and its cells to a stan
 COARSE_SPANS, FEWEST_COARSE = (2, 4, 8, 16, 32), 8
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
+_SKETCHES: WeakKeyDictionary[Dataset, dict[str, Any] | None] = WeakKeyDictionary()
 
 
 def sketch(data: Dataset) -> dict[str, Any] | None:
     """None where the logs repeat themselves so much that a match would mean nothing, or are just a sample."""
+    if data not in _SKETCHES:
+        _SKETCHES[data] = None if data.whole else _sketch(data)
+    return _SKETCHES[data]
+
+
+def _sketch(data: Dataset) -> dict[str, Any] | None:
     columns = _columns(data)
-    if data.whole or not (exact := _smallest(_exact_digests(columns), SPANS, KEPT)):
+    if not (exact := _smallest(_exact_digests(columns), SPANS, KEPT)):
         return None
     coarse = []
     for pair in _pairs(data, columns):

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,17 @@ _CPU_OPTIONS: dict[str, Any] = {
 }
 
 
+def full_precision() -> AbstractContextManager[Any]:
+    """Recent GPUs would round to TensorFloat-32."""
+    return jax.default_matmul_precision("float32")
+
+
 def compiled(function: Callable[..., Any], donate: str | tuple[()] = ()) -> Callable[..., Any]:
     """`jax.jit`, kept on disk between processes. The argument `donate` is updated in place."""
 
     @wraps(function)
     def in_full_precision(*arguments: Any, **keywords: Any) -> Any:
-        with jax.default_matmul_precision("float32"):  # Recent GPUs would round to TensorFloat-32.
+        with full_precision():
             return function(*arguments, **keywords)
 
     _use_disk_cache()

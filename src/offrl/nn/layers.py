@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from offrl.nn.convolving import convolve
 from offrl.nn.initialisers import Initialiser
 from offrl.nn.precision import hidden_product
 from offrl.policy import network as stored
@@ -76,30 +75,6 @@ class Convolution(eqx.Module):
     def export(self) -> tuple[stored.Layer, ...]:
         layout = np.array(self.image), np.array(self.stride)
         return (stored.Convolution(np.array(self.weight), np.array(self.bias), *layout),)
-
-
-def convolve(images: Array, weight: Array, stride: int) -> Array:
-    """One matrix product. Inside a loop on a CPU, the gradient of XLA's own convolution is 10 times slower.
-
-    Each stride x stride block of pixels is first folded into channels, so that patches are a few wide slices.
-    """
-    side = len(weight)
-    reach = math.ceil(side / stride)
-    rows, columns = (math.ceil(length / stride) for length in images.shape[1:3])
-    spare = reach * stride - side
-    padding = [stored.same_padding(length, side, stride) for length in images.shape[1:3]]
-    padded = jnp.pad(images, [(0, 0), *((before, after + spare) for before, after in padding), (0, 0)])
-    blocks = _fold(padded, stride)
-    patches = [blocks[:, i : i + rows, j : j + columns] for i in range(reach) for j in range(reach)]
-    kernel = _fold(jnp.pad(weight, [(0, spare), (0, spare), (0, 0), (0, 0)])[None], stride)
-    kernel = kernel.reshape(-1, weight.shape[-1])
-    return hidden_product(jnp.concatenate(patches, axis=-1).reshape(-1, len(kernel)), kernel)
-
-
-def _fold(x: Array, stride: int) -> Array:
-    count, height, width = x.shape[:3]
-    blocks = x.reshape(count, height // stride, stride, width // stride, -1).swapaxes(2, 3)
-    return blocks.reshape(count, height // stride, width // stride, -1)
 
 
 class Code(eqx.Module):

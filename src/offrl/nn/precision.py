@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -22,7 +22,7 @@ def multiplying_in(precision: str) -> Iterator[None]:
         _PRECISION.reset(previous)
 
 
-def hidden_product(x: Array, weight: Array) -> Array:
+def hidden_product(x: Array, weight: Array, multiply: Callable[..., Array] = jnp.matmul) -> Array:
     precision = _PRECISION.get()
     kind = jnp.bfloat16 if precision == "bfloat16" else jnp.float32
-    return jnp.matmul(x.astype(kind), weight.astype(kind), precision=precision).astype(jnp.float32)
+    return multiply(x.astype(kind), weight.astype(kind), precision=precision).astype(jnp.float32)

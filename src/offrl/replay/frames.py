@@ -9,7 +9,7 @@ from typing import Any
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from offrl.spec import Image, Observations, Spec
 
@@ -55,7 +55,8 @@ class Frames(eqx.Module):
             own, stacks = jnp.split(stacks, [(image.stop - image.start) // numbers.shape[1]], axis=2)
             pieces += [before, own.reshape(len(own), -1) * gain]
             position = image.stop
-        return jnp.concatenate([*pieces, others], axis=1)
+        # Or XLA gathers each pixel anew as it lays out the patches.
+        return lax.optimization_barrier(jnp.concatenate([*pieces, others], axis=1))
 
 
 class FrameCounter:

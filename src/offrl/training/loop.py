@@ -15,7 +15,7 @@ from jax import Array, lax
 
 from offrl.algorithms import Agent
 from offrl.batch import ERRORS, Batch, Clock, Metrics
-from offrl.nn.compiling import compiled
+from offrl.nn.compiling import compiled, full_precision
 from offrl.nn.learner import descending_by
 from offrl.nn.precision import multiplying_in
 from offrl.replay import Priorities, Replay
@@ -84,9 +84,10 @@ def shape_for(
     period, traced, names = agent.period(online), jax.device_put(agent), set()
     for actor_turn in {True, period == 1}:
         # The loop reuses this trace, so learning the metrics' names costs nothing.
-        *_, metrics = _update.eval_shape(
-            traced, state, priorities, replay, streams, np.int32(0), actor_turn, online
-        )
+        with full_precision():
+            *_, metrics = _update.eval_shape(
+                traced, state, priorities, replay, streams, np.int32(0), actor_turn, online
+            )
         names |= set(metrics)
     # Online, the host waits for each action in any case.
     block = 0 if online or not on_accelerator() else period * math.ceil(BLOCK / period)

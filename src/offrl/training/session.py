@@ -83,7 +83,7 @@ class Session(ABC):
         self.replay, priorities = replay, buffer.priorities(start)
         self.shape = shape_for(agent, state, priorities, self.replay, self.streams, recipe.online)
         self.carry = Carry(state, self._totals(start.totals), priorities)
-        self.largest_reward, self.sketch = 1.0, None if data is None else sketch(data)
+        self.largest_reward = 1.0
         self.data, self.logged_return = data, recipe.logged_return(data)
         if data is not None:
             self.largest_reward = np.abs(preparation.rewards(charged_rewards(data), data.terminals)).max(
@@ -165,7 +165,7 @@ class Session(ABC):
         about |= {
             "steps": self.step,
             "is_clone": self.agent.is_clone,
-            "sketch": self.sketch,
+            "sketch": self.data and sketch(self.data),
             "logged_return": self.logged_return,
         }
         return Policy(self.start.preparation.observations, self.agent.policy(self.learnt().state), about)
