@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from offrl.nn import MLP, DeterministicActor, Dropout, Learner
-from offrl.nn.initialisers import glorot
 from offrl.nn.convolving import convolve
+from offrl.nn.initialisers import glorot
 from tests.reference import assert_close
 
 
@@ -56,7 +56,11 @@ def test_convolution_and_its_gradients_agree_with_xlas_own(side, stride, size):
 
     def results(function):
         value, pull_back = jax.vjp(lambda *both: function(*both, stride), images, weight)
-        return function(images, weight, stride), value, *pull_back(jax.numpy.cos(theirs(images, weight, stride)))
+        return (
+            function(images, weight, stride),
+            value,
+            *pull_back(jax.numpy.cos(theirs(images, weight, stride))),
+        )
 
     with jax.default_matmul_precision("highest"):
         for pair in zip(*jax.jit(lambda: (results(convolve), results(theirs)))(), strict=True):

@@ -1,5 +1,6 @@
 """Seeds, sweeps, suites and trackers."""
 
+import gc
 import json
 
 import gymnasium as gym
@@ -197,3 +198,19 @@ def test_a_suite_whose_logs_count_returns_otherwise_is_not_compared_with_them(tm
         tasks.small("bc"), suite=suite, steps=1, out=tmp_path / "run", progress=False
     ).trials
     assert (trial.logged_return, trial.policy.about["logged_return"]) == (None, None)
+
+
+def test_a_suite_holds_one_tasks_logs_at_a_time(tmp_path):
+    for seed in range(3):
+        np.savez(tmp_path / f"{seed}.npz", **tasks.logs(seed=seed))
+    (tmp_path / "suite.toml").write_text("".join(f'[tasks.t{n}]\ndata = "{n}.npz"\n' for n in range(3)))
+    held = []
+
+    def look(session, row):
+        gc.collect()
+        alive = [each for each in gc.get_objects() if type(each) is offrl.Dataset and each.source]
+        held.append([each.files[0].stem for each in alive if each.files[0].parent == tmp_path])
+
+    agent, suite = tasks.small("bc"), tmp_path / "suite.toml"
+    offrl.train(agent, suite=suite, steps=5, out=tmp_path / "run", callbacks=look, progress=False)
+    assert held == [["0"], ["1"], ["2"]]

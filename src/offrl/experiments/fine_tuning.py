@@ -17,6 +17,7 @@ from offrl.envs import EnvSource, closing_quietly, env_name
 from offrl.envs.make import make_env, prepared
 from offrl.envs.spaces import gives_masks
 from offrl.errors import InputError
+from offrl.experiments.logs import Shelf
 from offrl.experiments.parents import Parent, find_logs
 from offrl.experiments.plan import TrialPlan
 from offrl.experiments.suites import Task
@@ -35,7 +36,9 @@ def plan_fine_tuning(
     task: Task,
     options: RunOptions,
     run: Path,
+    shelf: Shelf,
 ) -> Iterator[TrialPlan]:
+    shelf.clear()
     first, one_of_each = parents[0].checkpoint, {parent.label: parent.checkpoint for parent in parents}
     successors = {label: _successor(checkpoint, asked) for label, checkpoint in one_of_each.items()}
     variants = changes.variants(
@@ -47,13 +50,14 @@ def plan_fine_tuning(
     if logs is not None:
         vet(logs, "Fine-tuning, which replays the logs,", task.name)
     spec = _spec_in(prepared(options.env, task.env_preset), first.preparation.spec)
+    stored = shelf.put(logs, task.name)
     assert options.steps is not None
     for variant in variants:
         parent, agent = parents[variant.source], as_online(variant.agent.suited_to(spec), spec)
         if logs is not None:
             _check_shapes(logs, parent.checkpoint)
         recipe = _recipe(agent, parent, variant, task, logs)
-        yield TrialPlan(agent, recipe, spec, logs, options, options.steps, run, parent.folder)
+        yield TrialPlan(agent, recipe, spec, stored, options, options.steps, run, parent.folder)
 
 
 def _for_newcomers(task: Task, parents: Sequence[Parent]) -> Task:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from offrl.algorithms import Agent
 from offrl.data import Dataset
+from offrl.experiments.logs import StoredLogs
 from offrl.options.runs import RunOptions
 from offrl.runs import TrialFolder, trial_name
 from offrl.spec import Spec
@@ -21,12 +22,16 @@ class TrialPlan:
     agent: Agent
     recipe: Recipe  # The part that is stored.
     spec: Spec
-    data: Dataset | None
+    logs: Dataset | StoredLogs | None
     options: RunOptions
     steps: int  # Where it stops. If `options` name none, a trial that has started keeps its own.
     run: Path
     parent: TrialFolder | None = None  # What fine-tuning starts from.
     resumed_from: int = 0
+
+    @property
+    def data(self) -> Dataset | None:
+        return self.logs.shelf.take(self.logs) if isinstance(self.logs, StoredLogs) else self.logs
 
     @property
     def name(self) -> str:

@@ -14,6 +14,7 @@ from offrl.data import Dataset
 from offrl.data.vetting import vet
 from offrl.envs import EnvSource, closing_quietly, env_name
 from offrl.errors import InputError
+from offrl.experiments.logs import Shelf
 from offrl.experiments.plan import TrialPlan
 from offrl.experiments.suites import Task
 from offrl.experiments.variants import Changes, Variant, check_size
@@ -30,13 +31,15 @@ def plan_training(
     run: Path,
 ) -> Iterator[TrialPlan]:
     check_size(len(seeds) * len(tasks) * len(agents))
-    trials = 0
+    trials, shelf = 0, Shelf()
     for task, options in tasks:
         if options.steps is None and task.steps is not None:
             options = replace(options, steps=task.steps)
         if options.steps is None and task.data is None:
             raise InputError("Say how long to train online, with --steps.")
+        shelf.clear()
         data, spec = _open(task, options.envs)
+        logs = shelf.put(data, task.name)
         variants = changes.variants([in_form_for(agent, spec) for agent in agents], task)
         check_size(trials := trials + len(seeds) * len(variants))
         if data is not None:
@@ -47,7 +50,8 @@ def plan_training(
             check_suits(agent, spec)
             own = replace(options, steps=options.steps or agent.preset_steps.get(str(changes.preset)))
             steps = own.steps or (agent.steps_for(data) if data else 0)
-            yield TrialPlan(agent, _recipe(agent, variant, task, data, seed), spec, data, own, steps, run)
+            yield TrialPlan(agent, _recipe(agent, variant, task, data, seed), spec, logs, own, steps, run)
+        del data
 
 
 def _first_rewarded(agents: Sequence[Agent]) -> str | None:

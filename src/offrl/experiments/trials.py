@@ -20,6 +20,7 @@ from offrl.experiments.execution.remote import as_ours
 from offrl.experiments.plan import TrialPlan
 from offrl.experiments.results import Run, Trial
 from offrl.options.runs import Placement
+from offrl.progress import showing_phases
 from offrl.runs import add_trials, load_policy, open_run
 from offrl.spec import Spec
 from offrl.storage import make_folder, spare_inputs
@@ -36,16 +37,17 @@ def run_trials(plans: Sequence[TrialPlan], placement: Placement, force: bool, pr
         raise InputError("A run holds one trial of each agent and seed. Give the other its own --out.")
     if placement.executor == "ray":  # This process only prepares, and must leave a GPU to the workers.
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    logs = {file for data in {plan.data for plan in plans} if data for file in data.files}
+    logs = {file for data in {plan.logs for plan in plans} if data for file in data.files}
     for file in (file for plan in plans if force for file in plan.folder.files):
         spare_inputs(file, logs)
     # Whatever can be refused without the folder is refused before --force empties it.
     plans = _with_environments(plans if force else _like_those_stored(plans))
     new = [plan for plan in plans if force or not _has_started(plan)]
     one_seed_each = {(plan.recipe.task, plan.recipe.label): plan for plan in new}.values()
-    if progress and any(plan.agent.from_logs and plan.data for plan in new):
+    if progress and any(plan.agent.from_logs and plan.logs for plan in new):
         print("Studying the logs", file=sys.stderr, flush=True)
-    fresh = {plan.name: first_checkpoint(plan) for plan in one_seed_each}
+    with showing_phases(progress):
+        fresh = {plan.name: first_checkpoint(plan) for plan in one_seed_each}
     with open_run(out, names, force):
         found = list(map(_resumed, plans))
         add_trials(out, names)
@@ -141,7 +143,7 @@ def _trial(work: TrialPlan, end: Progress) -> Trial:
             f"{name} stopped at step {end.step:,}: no new best in {work.options.patience} evaluations."
         )
     mean_return = end.evaluations[-1][1] if work.options.env else None
-    logged_return = recipe.logged_return(work.data)
+    logged_return = recipe.logged_return(work.logs)
     if mean_return is not None and logged_return is not None and mean_return < logged_return:
         below = f"{name} returns {mean_return:,.5g}, below the {logged_return:,.5g} of its logs."
         logger.warning(f"{below} {work.agent.advice}")

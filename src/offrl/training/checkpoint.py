@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from offrl.data import Dataset
 from offrl.policy import ObservationScaler
 from offrl.rewards import RewardScaler
 from offrl.spec import Spec
@@ -45,7 +44,8 @@ class Recipe:
         default_factory=list
     )  # `settings` taken from the logs, and `reason`.
 
-    def logged_return(self, data: Dataset | None) -> float | None:
+    def logged_return(self, data: Any) -> float | None:
+        """Of a `Dataset`, or of what stands for one."""
         return data.mean_return if data and data.rewarded and self.compare_with_logs else None
 
     @property

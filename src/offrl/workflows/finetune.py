@@ -13,6 +13,7 @@ from offrl.data.vetting import Logs
 from offrl.envs import EnvSource
 from offrl.errors import InputError, check_counts
 from offrl.experiments.fine_tuning import plan_fine_tuning
+from offrl.experiments.logs import Shelf
 from offrl.experiments.parents import by_task, seeded, with_policies
 from offrl.experiments.plan import TrialPlan
 from offrl.experiments.results import Run
@@ -84,7 +85,7 @@ def finetune(
     folders = with_policies(trials_in(run.folder if isinstance(run, Run) else Path(run)))
     if any(folder.path.resolve().is_relative_to(Path(out).resolve()) for folder in folders):
         raise InputError(f"{out} holds the run that is being fine-tuned. Choose another --out.")
-    plans: list[TrialPlan] = []
+    plans, shelf = list[TrialPlan](), Shelf()
     for task, trained in by_task(folders, tasks_of(suite, data, env, env_preset)):
         if task.env is None:
             raise InputError(
@@ -92,7 +93,7 @@ def finetune(
             )
         options = RunOptions.among(arguments | {"env": task.env})
         plans += plan_fine_tuning(
-            list(seeded(trained, seed, seeds)), agent, changes, task, options, Path(out)
+            list(seeded(trained, seed, seeds)), agent, changes, task, options, Path(out), shelf
         )
         check_size(len(plans))
     return run_trials(plans, placement, force, progress)

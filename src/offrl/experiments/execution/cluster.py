@@ -43,12 +43,12 @@ def execute(work: Sequence[TrialPlan], placement: Placement, visible: bool) -> d
             marker = stack.enter_context(tempfile.NamedTemporaryFile(prefix=".ray-", dir=run_folder)).name
         look = stack.enter_context(watching(work, visible))
         task = ray.remote(**_requests(placement))(_task)
-        logs = {key: ray.put(data) for key, data in {id(each.data): each.data for each in work}.items()}
+        logs = {key: ray.put(each.data) for key, each in {each.logs: each for each in work}.items()}
         try:
             while waiting or running:
                 while waiting and len(running) < (placement.workers or len(work)):
                     each, packed = waiting.pop()
-                    running[task.remote(packed, logs[id(each.data)], marker, home)] = each
+                    running[task.remote(packed, logs[each.logs], marker, home)] = each
                 for finished in ray.wait(list(running), timeout=0.5)[0]:
                     outcomes[running.pop(finished)] = _outcome(finished)
                 look()

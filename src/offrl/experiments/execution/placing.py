@@ -48,9 +48,9 @@ def cohorts(work: Sequence[TrialPlan], largest: int | None) -> list[list[TrialPl
     """Groups that one program can train. One with environments or windows of its own goes alone."""
     groups: dict[Hashable, list[TrialPlan]] = defaultdict(list)
     for each in work:
-        alike = jax.tree.structure(each.agent), id(each.data), each.recipe.task, each.steps, each.resumed_from
+        alike = jax.tree.structure(each.agent), each.logs, each.recipe.task, each.steps, each.resumed_from
         needs = each.agent.needs()
         table = needs, each.agent if needs.columns else None  # Any setting may enter an agent's own columns.
-        groups[each if each.recipe.online or (each.data and each.data.whole) else (alike, table)].append(each)
+        groups[each if each.recipe.online or (each.logs and each.logs.whole) else (alike, table)].append(each)
     size = largest or len(work)
     return [group[start : start + size] for group in groups.values() for start in range(0, len(group), size)]

@@ -48,7 +48,7 @@ def pack(work: TrialPlan) -> bytes:
         from offrl.envs.make import registrations
 
         registered = registrations(work.options.env)
-    portable = replace(work, run=work.run.resolve(), data=None)
+    portable = replace(work, run=work.run.resolve(), logs=None)
     try:
         return cloudpickle.dumps((portable, registered))
     except (pickle.PicklingError, TypeError) as error:
@@ -68,7 +68,7 @@ def serve(packed: bytes, data: Dataset | None) -> Reply:
             from offrl.envs.make import register
 
             register(registered)
-        (outcome,) = attempt([replace(work, data=data)], visible=False)
+        (outcome,) = attempt([replace(work, logs=data)], visible=False)
     except ImportError as error:
         outcome = RunError(f"A worker cannot import what the trial needs: {error}. Install it there.")
     finally:
