@@ -3,6 +3,7 @@
 Reads "AGENT STEPS" from each line of standard input, and answers with steps per second.
 """
 
+import copy
 import logging
 import sys
 import time
@@ -13,6 +14,8 @@ import d3rlpy
 import numpy as np
 import stable_baselines3
 import structlog
+import torch
+from torch import nn
 
 OFFLINE = {
     "bc": d3rlpy.algos.BCConfig,
@@ -29,9 +32,45 @@ ONLINE = {
 }
 
 
+def atari_updates() -> Callable[[int], object]:
+    """DQN's bare update in PyTorch, on one fixed batch of 32. Its layers are ours, padded as "same"."""
+    q = nn.Sequential(
+        *(
+            nn.Conv2d(4, 32, 8, 4, 2),
+            nn.ReLU(),
+            nn.ZeroPad2d((1, 2, 1, 2)),
+            nn.Conv2d(32, 64, 4, 2),
+            nn.ReLU(),
+        ),
+        *(
+            nn.Conv2d(64, 64, 3, 1, 1),
+            nn.ReLU(),
+            nn.Flatten(),
+            nn.Linear(7744, 512),
+            nn.ReLU(),
+            nn.Linear(512, 3),
+        ),
+    )
+    target, optimiser = copy.deepcopy(q), torch.optim.Adam(q.parameters(), 6.25e-5)
+    frames = torch.randint(256, (2, 32, 4, 84, 84), dtype=torch.uint8)
+
+    def fit(steps: int) -> None:
+        for _ in range(steps):
+            with torch.no_grad():
+                wanted = 1 + 0.99 * target(frames[1] / 255).amax(1)
+            optimiser.zero_grad()
+            (q(frames[0] / 255)[:, 0] - wanted).square().mean().backward()
+            optimiser.step()
+
+    fit(10)
+    return fit
+
+
 @cache
 def warmed_up(name: str) -> Callable[[int], object]:
     """A function that trains for some more steps. Set-up and the first steps are already behind it."""
+    if name == "atari":
+        return atari_updates()
     if name in ONLINE:
         algorithm, env, batch_size = ONLINE[name]
         sizes = {"batch_size": batch_size, "policy_kwargs": {"net_arch": [256, 256]}}

@@ -1,7 +1,8 @@
 """Updates per second beside d3rlpy (offline), and decisions beside Stable-Baselines3 (online).
 
-Both sides have two layers of 256 and batch 256, or 128 for dqn. They take turns in short rounds, so that a
-change in the machine's load falls on both. The peers get an environment of their own on first use.
+Both sides have two layers of 256 and batch 256, or 128 for dqn. `atari` is its update on images, beside
+PyTorch. They take turns in short rounds, so that a change in the machine's load falls on both. The peers
+get an environment of their own on first use.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import jax
+import mico
 import numpy as np
 from peers import install_peers, made_up_logs, peer_timer
 
@@ -26,31 +28,32 @@ SAME_SETTINGS = {
     "dqn": {"warmup_steps": 100, "hidden": (256, 256), "batch_size": 128, "loss": "huber"}
     | {"epsilon_start": 0.05, "epsilon_final": 0.05},
 }
-STEPS_PER_UPDATE = {"dqn": 4}
+STEPS = {"dqn": 4, "cql": 0.1, "atari": 0.1}  # For each of --steps.
 
 
 def our_speed(name: str, steps: int, data: offrl.Dataset, scratch: Path) -> float:
     source = {"env": ONLINE[name], "eval_episodes": 1} if name in ONLINE else {"data": data}
-    settings, ratio = SAME_SETTINGS.get(name), STEPS_PER_UPDATE.get(name, 1)
+    if name == "atari":
+        source = {"data": mico.made_up_logs(*mico.KINDS["Atari"][:2])}
     run = offrl.train(
-        name,
+        "dqn" if name == "atari" else name,
         **source,
-        steps=steps * ratio,
+        steps=round(steps * STEPS.get(name, 1)),
         preset="published",
-        settings=settings,
+        settings=SAME_SETTINGS.get(name),
         out=scratch / "run",
         force=True,
         progress=False,
     )
-    return run.trials[0].updates_per_second * ratio
+    return run.trials[0].updates_per_second * (STEPS["dqn"] if name == "dqn" else 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--agents", default="bc,td3bc,awac,iql,sql,eql,rebrac,cql,sac,td3,dqn")
+    parser.add_argument("--agents", default="bc,td3bc,awac,iql,sql,eql,rebrac,cql,sac,td3,dqn,atari")
     parser.add_argument("--data", help="logs with vector observations (default: made-up ones)")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--steps", type=int, default=600, help="ours in each round; the peer makes a quarter")
+    parser.add_argument("--steps", type=int, default=400, help="ours in each round; the peer makes a quarter")
     parser.add_argument("--peer-python", type=Path, help="an interpreter that has the peers already")
     parser.add_argument("--alone", action="store_true", help="time offrl alone")
     args = parser.parse_args()
@@ -68,7 +71,7 @@ def main() -> None:
         print("| Agent | offrl | Peer | Ratio | Range of the ratio |\n|---|---|---|---|---|")
         with peer_timer(args.peer_python or install_peers(), data, scratch) as peer_speed:
             for name in args.agents.split(","):
-                theirs = PEER_OF.get(name, name), args.steps // 4 * STEPS_PER_UPDATE.get(name, 1)
+                theirs = PEER_OF.get(name, name), round(args.steps / 4 * STEPS.get(name, 1))
                 rounds = [
                     (our_speed(name, args.steps, data, scratch), peer_speed(*theirs))
                     for _ in range(args.rounds)

@@ -54,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", help="logs with vector observations (default: made-up ones)")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=2000, help="of each seed")
+    parser.add_argument("--steps", type=int, default=1500, help="of each seed")
     parser.add_argument("--peer-python", type=Path, help="an interpreter that has the peers already")
     args = parser.parse_args()
     logging.disable(logging.WARNING)

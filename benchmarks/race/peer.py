@@ -1,4 +1,4 @@
-"""d3rlpy's side of a race, in an environment of its own. Its one argument is JSON."""
+"""d3rlpy's side of a race, in an environment of its own. Its arguments are the logs, and JSON."""
 
 import json
 import logging
@@ -8,31 +8,14 @@ from typing import Any
 import d3rlpy
 import numpy as np
 import structlog
-from d3rlpy.models import VectorEncoderFactory
-from d3rlpy.optimizers import AdamFactory, CosineAnnealingLRFactory
 from stopwatch import EPISODES, EVERY, Stopwatch
 
-
-def translated(ours: dict[str, Any], rewards: np.ndarray, steps: int) -> dict[str, Any]:
-    """Its IQL has one rate for the critics and V, and it cannot measure values from their mean."""
-    critic = VectorEncoderFactory(ours["critic_hidden"] or ours["hidden"])
-    schedule = CosineAnnealingLRFactory(T_max=steps // ours.get("actor_delay", 1))
-    shared = {
-        "batch_size": ours["batch_size"],
-        "gamma": ours["gamma"],
-        "tau": ours["tau"],
-        "n_critics": ours["critics"],
-        "actor_learning_rate": ours["actor_lr"],
-        "critic_learning_rate": ours["critic_lr"],
-        "actor_encoder_factory": VectorEncoderFactory(ours["hidden"]),
-        "critic_encoder_factory": critic,
-        "actor_optim_factory": AdamFactory(lr_scheduler_factory=schedule),
-        "reward_scaler": d3rlpy.preprocessing.MultiplyRewardScaler(1 / float(rewards.std())),
-    }
-    if "expectile" in ours:
-        own = {"expectile": ours["expectile"], "weight_temp": ours["beta"], "value_encoder_factory": critic}
-        return shared | own
-    return shared | {"alpha": ours["alpha"], "update_actor_interval": ours["actor_delay"]}
+CONFIGS = {
+    "bc": d3rlpy.algos.BCConfig,
+    "td3bc": d3rlpy.algos.TD3PlusBCConfig,
+    "iql": d3rlpy.algos.IQLConfig,
+    "awac": d3rlpy.algos.AWACConfig,
+}
 
 
 def evaluate(agent: Any, env: Stopwatch) -> None:
@@ -46,16 +29,14 @@ def evaluate(agent: Any, env: Stopwatch) -> None:
 def main(job: dict[str, Any]) -> None:
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     d3rlpy.seed(job["seed"])
-    arrays, steps = dict(np.load(job["data"])), job["steps"]
-    config = {"td3bc": d3rlpy.algos.TD3PlusBCConfig, "iql": d3rlpy.algos.IQLConfig}[job["agent"]]
-    agent = config(
+    arrays, steps = dict(np.load(sys.argv[1])), job["steps"]
+    agent = CONFIGS[job["agent"]](
         observation_scaler=d3rlpy.preprocessing.StandardObservationScaler(),
         action_scaler=d3rlpy.preprocessing.MinMaxActionScaler(
             arrays["actions"].min(0), arrays["actions"].max(0)
         ),
-        **translated(job["settings"], arrays["rewards"], steps) if job["settings"] else {},
     ).create()
-    env = job["stopwatch"] and Stopwatch(*job["stopwatch"])
+    env = job.get("stopwatch") and Stopwatch(*job["stopwatch"])
     agent.fit(
         d3rlpy.dataset.MDPDataset(**arrays),
         steps,
@@ -67,4 +48,4 @@ def main(job: dict[str, Any]) -> None:
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]))
+    main(json.loads(sys.argv[2]))

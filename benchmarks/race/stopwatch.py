@@ -1,4 +1,4 @@
-"""The environment in which both sides are evaluated. It keeps their time, and ends their race."""
+"""The environment in which d3rlpy is evaluated. It keeps its time, and ends its race."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-EVERY, EPISODES = 2000, 10
+EVERY, EPISODES = 5000, 5
 
 
 class Stopwatch(gym.Wrapper):

@@ -94,6 +94,7 @@ def train(
     for block_rates in falling_rates(LEARNING_RATE, updates):
         batches = rng.choice(rows, (BLOCK, BATCH))
         drawn = inputs.take(batches, axis=0), targets.take(batches, axis=0), block_rates
+        jax.block_until_ready(state)  # Or many blocks would be gathered, and wait in memory.
         state = _program(loss)(state, drawn, real.astype(np.float32), np.float32(sparsity))
 
     # Unused weights decay towards subnormal numbers, on which NumPy is many times slower.
