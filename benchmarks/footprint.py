@@ -33,9 +33,8 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         logs, run = Path(folder, "logs.hdf5"), Path(folder, "run")
-        print(
-            f"--help: {np.median([seconds_until('Usage', *OFFRL, '--help', cache=run) for _ in range(5)]):.2f} s\n"
-        )
+        helps = [seconds_until("Usage", *OFFRL, "--help", cache=run) for _ in range(5)]
+        print(f"--help: {np.median(helps):.2f} s\n")
         print(
             "| Rows | JAX alone, s | Nothing compiled, s | Ratio | Once compiled, s | Ratio |\n"
             + "|---" * 6

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import offrl
 from offrl.envs.collector import Step
 from offrl.replay import Priorities
+from offrl.replay.layout import padding
 from offrl.replay.priorities import importance_weights, priorities_from
 from offrl.spec import Discrete, Part, Spec
 from offrl.training import frame_store
@@ -149,8 +150,17 @@ def test_rows_whose_frames_were_overwritten_are_never_drawn(prioritised, monkeyp
 
 
 def test_each_frame_is_stored_once_as_bytes():
-    pixels = Filling(STACKS, 0, dataset(STACKS, [20, 9])).replay.frames.pixels
-    assert (pixels.shape, pixels.dtype) == ((21 + 10, 64), np.uint8)
+    frames = Filling(STACKS, 0, dataset(STACKS, [20, 9])).replay.frames
+    assert (frames.logged, frames.pixels.shape[1], frames.pixels.dtype) == (21 + 10, 64, np.uint8)
+    assert not frames.pixels[21 + 10 :].any()
+
+
+@settings(max_examples=50, deadline=None, derandomize=True)
+@given(st.integers(1, 10**8), st.integers(4, 10**5))
+def test_padding_is_small_and_nearby_lengths_share_one(rows, size):
+    length = rows + padding(rows, size)
+    assert rows <= length <= max(1.25 * rows, 2**24 / size + 1)
+    assert all(each + padding(each, size) == length for each in (length, (rows + length) // 2))
 
 
 def test_a_million_atari_frames_take_under_seven_and_a_half_gigabytes():

@@ -119,12 +119,13 @@ def test_steps_come_from_the_logs(tmp_path):
     assert tasks.train(offrl.BC(), tmp_path, NOISY, steps=None).steps == 2000
 
 
-def test_fine_tuning_keeps_the_networks_and_drops_what_suited_only_the_logs(tmp_path):
+def test_fine_tuning_keeps_the_networks_and_their_closeness_and_slows_the_actor(tmp_path):
     before = tasks.train(offrl.IQL(), tmp_path / "run", steps=200).settings
     options = {"data": tasks.logs(), "steps": 2, "eval_episodes": 1, "progress": False}
     after = offrl.finetune(tmp_path / "run", TRACKING, out=tmp_path / "on", **options).trials[0].settings
-    assert [after[name] for name in ("hidden", "gamma")] == [before["hidden"], before["gamma"]]
-    assert [after[name] for name in ("beta", "actor_lr", "tau")] == [3, 3e-4, 0.005]
+    kept = "hidden", "gamma", "beta", "tau"
+    assert [after[name] for name in kept] == [before[name] for name in kept]
+    assert before["actor_lr"] > after["actor_lr"] == 1e-4
 
 
 def test_an_agent_object_that_takes_over_gets_the_widths_that_the_logs_chose(tmp_path):

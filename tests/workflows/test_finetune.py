@@ -211,3 +211,12 @@ def test_the_better_episodes_stay_favoured_online(scheme):
     rewards = np.concatenate(drawn)
     assert (rewards == 100).sum() > 20 * (rewards == 50).sum()
     assert (rewards <= 0).mean() == pytest.approx(0.5 if scheme else 100 / 1100, abs=0.02)
+
+
+@pytest.mark.slow
+def test_a_second_fine_tuning_keeps_what_the_first_took_from_the_logs():
+    first = tasks.train(offrl.TD3BC(hidden=(8,)), "offline", "logs.npz")
+    finetune(settings={"schedule_steps": 300_000})
+    (again,) = finetune("tuned", out="again")
+    for name in ("alpha", "tau", "critic_lr"):
+        assert again.settings[name] == first.settings[name] != offrl.TD3BC().settings[name]

@@ -122,4 +122,5 @@ def charged_rewards(data: Dataset) -> np.ndarray:
     """What agents learn from: the logged rewards, less a charge for each breach."""
     if not data.spec.rules.keep:
         return data.rewards
-    return data.rewards - np.float32(BREACH_CHARGE * (data.rewards.std() or 1)) * breaches(data).any(axis=1)
+    deviation = data.whole.census.blocks[-1].std.item() if data.whole else data.rewards.std()
+    return data.rewards - np.float32(BREACH_CHARGE * (deviation or 1)) * breaches(data).any(axis=1)

@@ -30,6 +30,7 @@ class Whole(NamedTuple):
     schema: Schema  # What reads each alike.
     spec: Spec  # Before any rules.
     census: Census
+    varied_actions: np.ndarray | None  # With `--choices`, some that show every value of each.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -26,29 +27,68 @@ SETTING_SHARE = 0.1  # A round number in this many rows is a setting, or the end
 LITERAL = r"(?<=[=!]=) *-?\d+\.?\d*"
 
 
-def refuse(dataset: Dataset, schema: Schema) -> None:
-    """Rewards are spared, since a bonus or a penalty looks just the same, and so are bounded actions."""
-    later = ~starts_after(dataset.ends) | dataset.ends  # Episodes may all start from one far state.
+Extremes = Counter[tuple[str, float]]
+"""How often a column has each value that is the least or the greatest in some stretch of large logs."""
+
+
+def refuse(dataset: Dataset, schema: Schema, extremes: Extremes | None = None) -> None:
+    """Rewards are spared, since a bonus or a penalty looks just the same, and so are bounded actions.
+
+    A sample is judged together with the `extremes` of all the logs, thinned as it is.
+    """
+    later, share = _later(dataset), len(dataset) / dataset.transitions
+    far = defaultdict[str, dict[float, int]](dict)
+    for (name, value), rows in (extremes or {}).items():
+        far[name][value] = rows
     for name, column in _readings(dataset, schema):
-        if name not in (schema.derive or ()):
-            _refuse(name, column, later, schema.valid or ())
+        if name in (schema.derive or ()):
+            continue
+        judged, counts = column, later
+        if rows_of := far[name]:
+            usual = ~np.isin(column, values := np.array(list(rows_of), np.float32))
+            added = values.repeat([max(min(rows, 2), round(share * rows)) for rows in rows_of.values()])
+            judged, counts = (
+                np.append(column[usual], added),
+                np.append(later[usual], np.ones(len(added), bool)),
+            )
+        _refuse(name, judged, counts, schema.valid or (), rows_of)
+
+
+def extremes_of(stretch: Dataset, schema: Schema) -> Extremes:
+    later, found = _later(stretch), Extremes()
+    for name, column in _readings(stretch, schema):
+        for value in {column.min(), column.max()}:
+            if (marked := column == value)[later].any() or value in CUSTOMARY:
+                found[name, float(value)] = int(marked.sum())
+    return found
+
+
+def _later(dataset: Dataset) -> np.ndarray:
+    """Episodes may all start from one far state."""
+    return ~starts_after(dataset.ends) | dataset.ends
 
 
 def refuse_inputs(columns: Mapping[str, np.ndarray], schema: Schema) -> None:
     """A formula would disguise a code, unless it names that number and so deals with it."""
     named = [float(each) for text in (schema.derive or {}).values() for each in re.findall(LITERAL, text)]
     for name, column in columns.items():
-        _refuse(
-            name, column[np.isfinite(column)].astype(np.float32), slice(None), [*(schema.valid or ()), *named]
-        )
+        finite = column[np.isfinite(column)].astype(np.float32)
+        _refuse(name, finite, slice(None), [*(schema.valid or ()), *named], {})
 
 
-def _refuse(name: str, column: np.ndarray, later: np.ndarray | slice, valid: Sequence[float]) -> None:
+def _refuse(
+    name: str,
+    column: np.ndarray,
+    later: np.ndarray | slice,
+    valid: Sequence[float],
+    rows_of: Mapping[float, int],
+) -> None:
     for code, rest in _codes(column, np.array([0, 1, *valid], np.float32)):
         if code in CUSTOMARY or (column[later] == code).any():
             shown = np.format_float_positional(code, trim="-") if abs(code) < 1e12 else str(code)
+            rows = rows_of.get(float(code)) or (column == code).sum()
             raise InputError(
-                f"'{name}' is {shown} in {count((column == code).sum(), 'row')}, far from its other values, "
+                f"'{name}' is {shown} in {count(rows, 'row')}, far from its other values, "
                 f"which lie about {rest[0]:.4g} to {rest[1]:.4g}. If that is an error code, leave those rows "
                 f"out with --na {shown}. If it is a true reading, say so with --valid {shown}."
             )

@@ -88,5 +88,4 @@ def _checked(sources: Sequence[Any], schema: Schema, window: int | None) -> tupl
     except TooLargeError:
         if not divisible:
             raise
-    sample, window = scan(sources, schema, window)
-    return with_rules(sample, schema), window
+    return scan(sources, schema, window)

@@ -50,7 +50,10 @@ def with_rules(data: Dataset, schema: Schema) -> Dataset:
         marked = [
             i for i in among_actions("--choices", schema.choices or (), names) if not labels_of(space)[i]
         ]
-        space = with_choices(space, {i: _logged_values(names[i], data.actions[:, i]) for i in marked})
+        logged = (
+            data.actions if not data.whole or data.whole.varied_actions is None else data.whole.varied_actions
+        )
+        space = with_choices(space, {i: _logged_values(names[i], logged[:, i]) for i in marked})
         data = replace(data, spec=replace(data.spec, action=space))
     rules = Rules(
         _for_each_action("--max-move", schema.max_move, data.spec, None),

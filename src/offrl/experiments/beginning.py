@@ -64,7 +64,8 @@ def _settled(plan: TrialPlan, parent: Checkpoint | None) -> tuple[Agent, Recipe]
     agent = plan.agent.replace(schedule_steps=plan.agent.schedule_steps or plan.steps).settled_for(plan.spec)
     made: list[Choice] = []
     if plan.data is not None and parent is not None:
-        agent, made = tuned_to_go_on(agent, parent.recipe.settings, plan.data)
+        settings = parent.recipe.settings | ({"schedule_steps": None} if parent.recipe.online else {})
+        agent, made = tuned_to_go_on(agent, settings, plan.data)
     elif plan.data is not None:
         agent, made = agent.tuned_to(plan.data)
     if plan.recipe.online:

@@ -77,7 +77,9 @@ def _spec_in(env: EnvSource, spec: Spec) -> Spec:
 
 def _successor(checkpoint: Checkpoint, asked: Agent | str | None) -> Agent:
     was = checkpoint.recipe
-    temporary = was.taken_from_logs | ({"warmup_steps"} if was.online else set())
+    temporary = was.taken_from_logs
+    if was.online:  # It keeps the rest, since how long it learnt from the logs is no longer known.
+        temporary = {"warmup_steps", *(temporary & {"final_cloning"})}
     return successor(asked, was.agent, was.settings, temporary, checkpoint.preparation.spec)
 
 

@@ -82,7 +82,8 @@ class Buffer:
             self._needs = np.full(room, self.frames.logged)  # No row has a frame older than its entry.
             self._needs[: len(saved.get("needs", ()))] = saved.get("needs", ())
 
-    def build(self, start: Checkpoint, data: Dataset | None, annotations: Arrays) -> Replay:
+    def build(self, start: Checkpoint, data: Dataset | None, annotations: Arrays | None = None) -> Replay:
+        annotations = annotations or {}
         weights = annotations.get(DRAW_WEIGHT)
         spare = self.room or padding(self.logged, 4 * self.layout.width)
         columns = {"rows": self.preparation.table(data, spare)}

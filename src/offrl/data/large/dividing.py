@@ -12,6 +12,7 @@ from offrl.data.formats import files as arrays
 from offrl.data.memory import Budget, TooLargeError
 from offrl.data.reading import are_tables
 from offrl.data.sources import Extent, Stretch
+from offrl.errors import InputError
 from offrl.options.schema import Schema
 
 LONGEST_EPISODE = 128 * 10**6  # Bytes. A longer one is cut, as by `--segment`.
@@ -25,7 +26,8 @@ class Division:
     def __init__(self, path: Path, schema: Schema) -> None:
         self.path, self.schema, self.is_table = path, schema, are_tables([path])
         self.stored_bytes = sum(each.stat().st_size for each in (path, *path.rglob("*")) if each.is_file())
-        self.cuts_episodes = False
+        self.cuts_episodes = self._is_within = False
+        self._finished: set[str] = set()  # The ids of a table's episodes.
 
     def stretches(self, size: float) -> Iterator[tuple[Stretch | Path, float]]:
         """Each has about `size` bytes, and comes with its share of the file. Some layouts stay in one."""
@@ -50,14 +52,26 @@ class Division:
     def _end_of_episodes(self, start: int, step: int, rows: int, most: int) -> int:
         """Where the last episode begins that is cut short by `step` rows, or by as many more as it takes."""
         length = step
-        while start + length < rows:
-            if last := self._last_start(Stretch(self.path, start, start + length)):
+        while True:
+            last = self._last_start(Stretch(self.path, start, min(start + length, rows)))
+            if start + length >= rows:
+                return rows
+            if last:
+                self._is_within = False
                 return start + last
-            if length > most or self.cuts_episodes:
-                self.cuts_episodes = True
-                return start + step
+            if length > most or self._is_within:
+                return start + self._cut(step)
             length *= 2
-        return rows
+
+    def _cut(self, step: int) -> int:
+        """How many rows to take of an episode that is too long."""
+        if self.schema.time_limit:
+            raise InputError(
+                f"{self.path} has an episode of over {LONGEST_EPISODE // 10**6} MB. Its pieces would seem to "
+                "end before --time-limit. Leave that out, and flag the terminals."
+            )
+        self._is_within, self.cuts_episodes, segment = True, not self.schema.segment, self.schema.segment or 1
+        return step + -step % segment
 
     def _extent(self) -> Extent | None:
         if not self.is_table:
@@ -86,9 +100,11 @@ class Division:
         return budget.used
 
     def _last_start(self, stretch: Stretch) -> int:
+        """Of a whole episode. Whatever begins a stretch counts its steps from there."""
+        schema = self.schema.without("segment")
         if self.is_table:
             from offrl.data.tables.assembly import last_start
 
-            return last_start(stretch, self.schema)
-        (cut,) = cut_logs(arrays.read_logs([stretch], self.schema), self.schema)
+            return last_start(stretch, schema, self._finished)
+        (cut,) = cut_logs(arrays.read_logs([stretch], schema), schema)
         return int(np.flatnonzero(cut.starts)[-1])

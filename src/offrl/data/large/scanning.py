@@ -11,6 +11,8 @@ from operator import add
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from offrl import progress
 from offrl.data import error_codes
 from offrl.data.dataset import Dataset, Piece, Whole
@@ -20,12 +22,13 @@ from offrl.data.large.windows import window_of
 from offrl.data.memory import TooLargeError
 from offrl.data.moments import Census
 from offrl.data.reading import read
+from offrl.data.rules import with_rules
 from offrl.data.sources import path_of
 from offrl.data.summary import census_of
 from offrl.data.wording import once_each
 from offrl.errors import InputError
 from offrl.machine import machine_memory
-from offrl.options.schema import Schema
+from offrl.options.schema import MAX_MIXED_CHOICES, Schema
 from offrl.spec import Continuous, Discrete, Spec
 
 MEGABYTE = 10**6
@@ -47,6 +50,13 @@ class _Scanned(NamedTuple):
 
 def scan(paths: Sequence[Path], schema: Schema, window: int | None) -> tuple[Dataset, int]:
     """A fair sample of the logs, which knows the `whole` of them, and the megabytes of a window."""
+    if schema.as_d4rl:
+        raise InputError("--as-d4rl needs all the logs in memory. Leave it out, or load fewer.")
+    if len(paths) > 1 and schema.episode and schema.time and schema.time_limit:
+        raise InputError(
+            "These logs are read in windows, where an episode that goes on in the next file would seem to "
+            "end before --time-limit. Flag the ends with --terminal instead, or join the files."
+        )
     scanning = _Pass(paths, schema, min(window or WINDOW, WINDOW) * MEGABYTE / PIECES)
     found = scanning.found
     if any(each.labels != found[0].labels for each in found):
@@ -62,21 +72,24 @@ def scan(paths: Sequence[Path], schema: Schema, window: int | None) -> tuple[Dat
     pieces, schema = tuple(each.piece for each in found), scanning.schema
     if labels := found[0].labels:
         schema = replace(schema, labels=labels)
-    sample = window_of(Whole(pieces, min(max(together, 1), len(pieces)), schema, spec, census), 0, 0)
+    whole = Whole(pieces, min(max(together, 1), len(pieces)), schema, spec, census, scanning.varied)
+    sample = with_rules(window_of(whole, 0, 0), schema)
+    if scanning.extremes:
+        error_codes.refuse(sample, schema, scanning.extremes)
 
     by_file = [
         (str(path), [*once_each(((str(each.piece.source), each.warnings) for each in own), "stretches")])
         for path, own in groupby(found, lambda each: path_of(each.piece.source))
     ]
-    warnings = [*once_each(by_file)]
+    warnings = [*once_each(by_file), *sample.warnings]
     warnings += [
         f"{each.path} has episodes of over {LONGEST_EPISODE // MEGABYTE} MB. They are cut into shorter ones."
         for each in scanning.divisions
         if each.cuts_episodes
     ]
     warnings.append(
-        f"The logs are read in windows of {window:,} MB. `train` and `inspect` use all "
-        f"{census.transitions:,} transitions, and everything else a fair sample of {len(sample):,}."
+        f"The {census.transitions:,} transitions are read in windows of {window:,} MB. `train` draws window "
+        f"after window from them, and whatever judges a policy uses one fair sample of {len(sample):,}."
     )
     return replace(sample, warnings=tuple(warnings)), window
 
@@ -85,6 +98,8 @@ class _Pass:
     def __init__(self, paths: Sequence[Path], schema: Schema, size: float) -> None:
         self.schema, self.divisions = schema, [Division(path, schema) for path in paths]
         self.lost = Counter[str]()  # The rows of stretches that give no transition.
+        self.extremes = error_codes.Extremes()
+        self.varied: np.ndarray | None = None
         with progress.phase("reading", sum(each.stored_bytes for each in self.divisions)):
             self.found = list(self._scanned(size))
         if not self.found:
@@ -100,7 +115,9 @@ class _Pass:
                     self.lost.update(error.dropped)
                     continue
                 if not is_own:
-                    error_codes.refuse(data, self.schema)
+                    self.extremes.update(error_codes.extremes_of(data, self.schema))
+                if self.schema.choices:
+                    self.varied = _with_new_values(self.varied, data.actions)
                 told = data.schema or {}  # The first table settles what the globs mean.
                 self.schema = replace(self.schema, **{name: told[name] for name in GLOBBED if name in told})
                 division.schema = self.schema
@@ -114,6 +131,14 @@ class _Pass:
                     data.warnings,
                     data.rewarded,
                 )
+
+
+def _with_new_values(known: np.ndarray | None, actions: np.ndarray) -> np.ndarray:
+    """Rows that show every value of each column, or more than a choice may have."""
+    rows = actions.reshape(len(actions), -1)
+    rows = rows if known is None else np.vstack([known, rows])
+    firsts = [np.unique(column, return_index=True)[1][: MAX_MIXED_CHOICES + 1] for column in rows.T]
+    return rows[np.unique(np.concatenate(firsts))]
 
 
 def _covering(spec: Spec, first: _Scanned, other: _Scanned) -> Spec:

@@ -27,6 +27,8 @@ from offrl.spec import MASK, Category, Continuous, Discrete, Observations, Part,
 
 Vocabularies = Mapping[str, list[str]]
 
+REMEMBERED_IDS = 200_000  # Of a table that is read in stretches.
+
 
 def require_roles(source: Any, schema: Schema) -> None:
     path = path_of(source)
@@ -99,19 +101,24 @@ def load_tables(sources: Sequence[Any], schema: Schema) -> Dataset:
     return _with_propensities(dataset, cuts, schema.propensity) if schema.propensity else dataset
 
 
-def last_start(stretch: Stretch, schema: Schema) -> int:
-    """The row of a stretch at which its last episode begins."""
+def last_start(stretch: Stretch, schema: Schema, finished: set[str]) -> int:
+    """The row of a stretch at which its last episode begins. The ids before that join the `finished`."""
     table = read(stretch, schema, Budget())
     if schema.one_step:
         return len(table) - 1
     ordered = series.ordered(table)
-    runs = 1 + np.count_nonzero(np.diff(table.labels[schema.episode].codes)) if schema.episode else 1
-    if runs > ordered.groups.sum() or (np.diff(ordered.rows) < 0)[~ordered.groups[1:]].any():
+    runs: list[str] = []
+    if schema.episode:
+        codes, spellings = table.labels[schema.episode]
+        runs = [spellings[code] for code in codes[np.diff(codes, prepend=-1) != 0]]
+    returns = len(set(runs) - finished) < len(runs)
+    if returns or (np.diff(ordered.rows) < 0)[~ordered.groups[1:]].any():
         raise InputError(
             f"{table.origin} is read in windows, so it must hold one episode after another, each in order of "
             f"time. It does not near {table.unit} {table.lines[0]}. Sort it by episode and time."
         )
-    starts = ordered.groups if runs > 1 else steps.cut(ordered).starts
+    finished.update(runs[:-1] if len(finished) < REMEMBERED_IDS else ())
+    starts = ordered.groups if schema.episode else steps.cut(ordered).starts
     return int(table.lines[ordered.rows[starts].max()] - 1 - stretch.start)
 
 

@@ -55,12 +55,14 @@ def joint(parts: Sequence[Mapping[str, list[str]]]) -> dict[str, list[str]]:
     """For each column, the labels that any of several stretches of a table has."""
     labels = {}
     for name in parts[0]:
-        spelt = {meaning(label): label for part in reversed(parts) for label in part[name]}
+        counted = Counter(label for part in parts for label in part[name])
+        spelt = {meaning(label): label for label, _ in reversed(counted.most_common())}
         if len(spelt) > max(MAX_CATEGORIES, 2 * max(len(part[name]) for part in parts)):
             raise InputError(
                 f"Column '{name}' has {len(spelt):,} labels, which is over the limit. Group them."
             )
-        labels[name] = sorted(spelt.values(), key=sort_key)
+        order, *others = {tuple(map(meaning, part[name])) for part in parts}  # It may be that of the masks.
+        labels[name] = sorted(spelt.values(), key=sort_key) if others else [spelt[each] for each in order]
     return labels
 
 
