@@ -51,5 +51,6 @@ class Layout(NamedTuple):
 def padding(rows: int, row_bytes: int) -> int:
     """Empty rows that make a round length, so that one compiled program serves logs of many lengths."""
     length = max(rows, SMALLEST_TABLE // row_bytes, 1)
-    grain = 2 ** (length - 1).bit_length() // (1 if length * row_bytes < 8 * SMALLEST_TABLE else 8)
-    return length + -length % max(grain, 1) - rows
+    power = 2 ** (length - 1).bit_length()
+    grain = power if power * row_bytes < 16 * SMALLEST_TABLE else max(power // 8, 1)
+    return length + -length % grain - rows
