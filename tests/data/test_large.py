@@ -260,3 +260,9 @@ def test_files_that_cannot_be_divided_widen_the_window_or_are_refused(monkeypatc
     monkeypatch.setattr(scanning, "machine_memory", lambda: 600_000)
     with pytest.raises(InputError, match="can be read only whole"):
         load(["logs.npz"] * 8)
+
+
+def test_small_windows_leave_the_sample_its_usual_size():
+    usual, small = (load(flat()[0], window=window) for window in (64, 16))
+    assert len(small) == pytest.approx(len(usual), rel=0.2)
+    assert len(window_like(small, 0, 1)) < len(small) / 3

@@ -14,6 +14,7 @@ from tests.tasks import bits, saved, small
 @pytest.fixture
 def logs(monkeypatch, tmp_path):
     monkeypatch.setattr(scanning, "MEGABYTE", 1000)
+    monkeypatch.setattr(scanning, "WINDOW", 12)
     monkeypatch.chdir(tmp_path)
     with h5py.File("logs.h5", "w") as file:
         file.update(tasks.logs())

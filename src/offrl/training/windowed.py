@@ -30,8 +30,10 @@ class WindowedSession(OfflineSession):
         if agent.needs().prioritised:
             raise InputError("Priorities need all the logs in memory. Use --set prioritised=false.")
         assert agent.schedule_steps is not None
+        assert data.whole is not None
+        rows = data.transitions * data.whole.together / len(data.whole.pieces)
         self._planned, self._sample, self.agent, self.start = agent.schedule_steps, data, agent, start
-        self._period = math.ceil(min(DRAWS * len(data) / agent.batch_size, self._planned / FEWEST_WINDOWS))
+        self._period = math.ceil(min(DRAWS * rows / agent.batch_size, self._planned / FEWEST_WINDOWS))
         # Its own, since each update uses up the arrays of the state before it.
         self._first_state = fill(
             initial_state(agent, data.spec, start.recipe.seed, online=False), start.state

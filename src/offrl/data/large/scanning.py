@@ -68,12 +68,13 @@ def scan(paths: Sequence[Path], schema: Schema, window: int | None) -> tuple[Dat
     window = window or _window_for(found)
     census = reduce(add, (each.census for each in found))
     census = replace(census, rows=census.rows + scanning.lost.total(), dropped=census.dropped + scanning.lost)
-    together = round(window * MEGABYTE * len(found) / sum(each.size for each in found))
+    together, sampled = (_pieces_in(size, found) for size in (window, max(window, WINDOW)))
     pieces, schema = tuple(each.piece for each in found), scanning.schema
     if labels := found[0].labels:
         schema = replace(schema, labels=labels)
-    whole = Whole(pieces, min(max(together, 1), len(pieces)), schema, spec, census, scanning.varied)
-    sample = with_rules(window_of(whole, 0, 0), schema)
+    whole = Whole(pieces, together, schema, spec, census, scanning.varied)
+    # The survey and the verdict need many episodes, however small the windows are.
+    sample = with_rules(replace(window_of(whole._replace(together=sampled), 0, 0), whole=whole), schema)
     if scanning.extremes:
         error_codes.refuse(sample, schema, scanning.extremes)
 
@@ -131,6 +132,11 @@ class _Pass:
                     data.warnings,
                     data.rewarded,
                 )
+
+
+def _pieces_in(megabytes: int, found: Sequence[_Scanned]) -> int:
+    fitting = round(megabytes * MEGABYTE * len(found) / sum(each.size for each in found))
+    return min(max(fitting, 1), len(found))
 
 
 def _with_new_values(known: np.ndarray | None, actions: np.ndarray) -> np.ndarray:
