@@ -1,4 +1,4 @@
-"""Prints every table of docs/performance.md, in about an hour. Nothing else should run meanwhile."""
+"""Prints the tables of docs/performance.md, in about an hour. Nothing else should run meanwhile."""
 
 import argparse
 import subprocess
@@ -18,10 +18,10 @@ def main() -> None:
         ("time_to_score.py", "sprint", args.data, *peer),
         ("time_to_score.py", "race", args.data, *peer),
         ("footprint.py",),
-        ("speed.py", "--data", args.data, *peer),
+        ("speed.py", "--data", args.data, "--rounds", "3", *peer),
         ("sweep.py", "--data", args.data, *peer),
-        ("mico.py",),
-        ("large.py", args.data, "--env", "HalfCheetah-v5"),
+        ("mico.py", "--rounds", "3"),
+        ("large.py", args.data, "--env", "HalfCheetah-v5", "--steps", "40000"),
     ):
         print(f"\n## {script}\n", flush=True)
         subprocess.run([sys.executable, HERE / script, *arguments], check=True)
