@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import TypeVar
@@ -34,10 +34,8 @@ def show_progress(label: str, total: int, unit: str, visible: bool) -> Iterator[
         yield report
 
 
-@contextmanager
-def showing_phases(visible: bool) -> Iterator[None]:
-    with _setting(_PHASES_SHOW, visible):
-        yield
+def showing_phases(visible: bool) -> AbstractContextManager[None]:
+    return _setting(_PHASES_SHOW, visible)
 
 
 @contextmanager

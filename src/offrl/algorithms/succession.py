@@ -32,8 +32,7 @@ def successor(
     """`name` and `settings` are the run's. The `temporary` ones are settled anew when it starts."""
     if isinstance(asked, Agent):
         asked = in_form_for(asked, spec)
-        shaping = {key for key, each in asked.declared.items() if each.inherited}
-        return asked.with_defaults(**{key: settings[key] for key in shaping if key in temporary})
+        return asked.with_defaults(**{key: settings[key] for key in _inherited(asked) if key in temporary})
     # Only the user's own words are ever imported, never a name from the run's files.
     kind = AGENTS.get(name) if asked is None else find(asked)
     if kind is None:
@@ -43,7 +42,7 @@ def successor(
         logger.warning(f"{name} does not learn online, so {name_of(kind)} takes over. --agent picks another.")
 
     kind = form_for(kind, spec)
-    inherited = {key for key, each in kind.declared.items() if each.inherited}
+    inherited = _inherited(kind)
     if name_of(kind) == name:
         dropped = {"schedule_steps", *temporary} - inherited
         if settings.get("final_cloning") == kind().settings.get("final_cloning"):  # No logs had a say in it.
@@ -73,8 +72,12 @@ def tuned_to_go_on(agent: Agent, settings: Mapping[str, Any], data: Dataset) -> 
     if not settings.get("from_logs"):
         return agent, []
     steps = agent.schedule_steps or 1
-    shaping = {key for key, each in agent.declared.items() if each.inherited and key in settings}
+    shaping = _inherited(agent) & settings.keys()
     fixed = {key: value for key, value in agent.settings.items() if key in shaping | _SCHEDULES}
     as_the_run = agent.replace(**fixed, schedule_steps=settings["schedule_steps"])
     tuned, made = as_the_run.tuned_to(data, pace.for_going_on(new=steps / (steps + len(data))))
     return tuned.replace(schedule_steps=steps), made
+
+
+def _inherited(agent: Agent | type[Agent]) -> set[str]:
+    return {key for key, each in agent.declared.items() if each.inherited}

@@ -43,15 +43,13 @@ def refuse(dataset: Dataset, schema: Schema, extremes: Extremes | None = None) -
     for name, column in _readings(dataset, schema):
         if name in (schema.derive or ()):
             continue
-        judged, counts = column, later
+        judged, judged_later = column, later
         if rows_of := far[name]:
             usual = ~np.isin(column, values := np.array(list(rows_of), np.float32))
             added = values.repeat([max(min(rows, 2), round(share * rows)) for rows in rows_of.values()])
-            judged, counts = (
-                np.append(column[usual], added),
-                np.append(later[usual], np.ones(len(added), bool)),
-            )
-        _refuse(name, judged, counts, schema.valid or (), rows_of)
+            judged = np.append(column[usual], added)
+            judged_later = np.append(later[usual], np.ones(len(added), bool))
+        _refuse(name, judged, judged_later, schema.valid or (), rows_of)
 
 
 def extremes_of(stretch: Dataset, schema: Schema) -> Extremes:

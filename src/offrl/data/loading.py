@@ -71,9 +71,7 @@ def load(data: Source | Sequence[Source], *, schema: SchemaSource | None = None,
 
 def _checked(sources: Sequence[Any], schema: Schema, window: int | None) -> tuple[Dataset, int | None]:
     """All the logs, or else a sample of them and the size of their windows."""
-    # RLlib's episodes span its files.
-    divisible = all(isinstance(each, Path) and not rllib.wrote(each) for each in sources)
-    if window and not divisible:
+    if window and not _divisible(sources):
         raise InputError("--window is for files, other than RLlib's. Leave it out.")
     try:
         if not window:
@@ -83,9 +81,14 @@ def _checked(sources: Sequence[Any], schema: Schema, window: int | None) -> tupl
                 error_codes.refuse(dataset, schema)
             return dataset, None
     except MemoryError as error:
-        if not divisible:
+        if not _divisible(sources):
             raise InputError("The data does not fit in the free memory. Free some, or load less.") from error
     except TooLargeError:
-        if not divisible:
+        if not _divisible(sources):
             raise
     return scan(sources, schema, window)
+
+
+def _divisible(sources: Sequence[Any]) -> bool:
+    """RLlib's episodes span its files."""
+    return all(isinstance(each, Path) and not rllib.wrote(each) for each in sources)

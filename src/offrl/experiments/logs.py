@@ -39,12 +39,9 @@ class Shelf:
 
 
 class StoredLogs:
+    whole = None  # As in a `Dataset`. A sample is never put on a shelf.
+
     def __init__(self, shelf: Shelf, data: Dataset) -> None:
         self.shelf, self.fingerprint, self.files = shelf, data.fingerprint, data.files
         self.source: dict[str, Any] = dict(data.source or {})
-        self.mean_return, self.rewarded, self.history, self.whole = (
-            data.mean_return,
-            data.rewarded,
-            data.spec.history,
-            None,
-        )
+        self.mean_return, self.rewarded, self.history = data.mean_return, data.rewarded, data.spec.history

@@ -57,10 +57,7 @@ class WindowedSession(OfflineSession):
         return self._windows[now].result()
 
     def _build(self, number: int) -> Replay:
-        agent, start, window = (
-            self.agent,
-            self.start,
-            window_like(self._sample, self.start.recipe.seed, number),
-        )
+        agent, start = self.agent, self.start
+        window = window_like(self._sample, start.recipe.seed, number)
         annotations = annotations_of(agent, self._first_state, window, online=False)
         return Buffer(agent, start, window).build(start, window, annotations)
