@@ -15,7 +15,7 @@ from offrl.spec import Discrete, Part, Spec
 from offrl.training import frame_store
 from offrl.training.buffer import Buffer
 from offrl.training.checkpoint import Checkpoint, Recipe
-from offrl.training.online import admit
+from offrl.training.lanes import admit
 from offrl.training.preparation import Preparation
 from tests.reference import assert_close, cases
 

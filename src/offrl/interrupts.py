@@ -8,7 +8,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+from offrl.context import set_within
+
+_RELAYED: ContextVar[threading.Event | None] = ContextVar("relayed", default=None)
 
 
 class Impatient(KeyboardInterrupt):
@@ -19,7 +24,23 @@ class Impatient(KeyboardInterrupt):
 def deferred() -> Iterator[threading.Event]:
     """Turn the first signal into a flag, so that a trainer can save at a moment of its own."""
     with _handled_by(lambda: None) as requested:
-        yield requested
+        yield _RELAYED.get() or requested
+
+
+@contextmanager
+def relayed() -> Iterator[None]:
+    """Signals reach only the main thread. Threads with a copy of this context hear when it is left."""
+    with set_within(_RELAYED, left := threading.Event()):
+        try:
+            yield
+        finally:
+            left.set()
+
+
+def heed() -> None:
+    """For long work on such a thread."""
+    if (left := _RELAYED.get()) and left.is_set():
+        raise KeyboardInterrupt
 
 
 @contextmanager

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from contextvars import copy_context
 from pathlib import Path
 from typing import TypeVar
 
 import psutil
+
+from offrl import interrupts
 
 MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -36,11 +38,24 @@ def machine_cores() -> int:
     return cores
 
 
-def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-    """On a thread for each core. That suits work in JAX or NumPy, which frees the interpreter."""
-    pool = ThreadPoolExecutor(min(len(jobs), machine_cores()))
+def usable_cores() -> int:
+    """No more than the threads that XLA is allowed."""
+    cores = machine_cores()
+    return min(cores, int(os.environ.get("PJRT_NPROC") or cores))
+
+
+def side_by_side(jobs: Sequence[Callable[[], Result]], bytes_each: int = 1) -> list[Result]:
+    """On a thread for each core, within a third of the memory. JAX and NumPy free the interpreter.
+
+    The first failure, or Ctrl-C, interrupts the others.
+    """
+    pool = ThreadPoolExecutor(max(1, min(usable_cores(), machine_memory() // 3 // bytes_each)))
     try:
-        return [each.result() for each in [pool.submit(copy_context().run, job) for job in jobs]]
+        with interrupts.relayed():
+            futures = [pool.submit(copy_context().run, job) for job in jobs]
+            for each in as_completed(futures):
+                each.result()
+        return [each.result() for each in futures]
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import TypeVar
+
+from offrl.context import set_within
 
 Report = Callable[[int, float, float | None], None]
 """Takes the step, the steps per second and the latest mean return."""
-
-Value = TypeVar("Value")
 
 PATIENCE = 2.0  # Seconds before a phase is shown.
 _SECONDS_BETWEEN_LINES = 15
@@ -35,7 +34,7 @@ def show_progress(label: str, total: int, unit: str, visible: bool) -> Iterator[
 
 
 def showing_phases(visible: bool) -> AbstractContextManager[None]:
-    return _setting(_PHASES_SHOW, visible)
+    return set_within(_PHASES_SHOW, visible)
 
 
 @contextmanager
@@ -52,7 +51,7 @@ def phase(label: str, total: float) -> Iterator[None]:
                 show = show or shown.enter_context(_display(label, total, visible))
                 show(made, f"{made / total:.0%}  {_left(total - made, made / seconds)}")
 
-    with ExitStack() as shown, _setting(_COUNT, count), showing_phases(False):
+    with ExitStack() as shown, set_within(_COUNT, count), showing_phases(False):
         yield
 
 
@@ -90,12 +89,3 @@ def _display(label: str, total: float, visible: bool) -> Iterator[Callable[[floa
 
 def _left(work: float, speed: float) -> str:
     return f"{timedelta(seconds=round(max(work, 0) / speed))} left"
-
-
-@contextmanager
-def _setting(variable: ContextVar[Value], value: Value) -> Iterator[None]:
-    previous = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(previous)

@@ -1,6 +1,7 @@
 """Logs that are read in windows, against the same logs read at once."""
 
 import json
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -188,6 +189,16 @@ def test_windows_switch_on_by_themselves_and_the_source_reads_them_again(layout,
     assert sample.source["window"] == 64
     assert "read in windows" in " ".join(sample.warnings)
     assert load(**json.loads(json.dumps(sample.source))).fingerprint == sample.fingerprint
+
+
+@pytest.mark.parametrize("window", [None, 50])
+def test_episodes_that_minaris_metadata_does_not_count_are_never_left_out(window):
+    path, _ = LAYOUTS["minari"]()
+    (file,) = Path(path).rglob("metadata.json")
+    stated = json.loads(file.read_text())
+    file.write_text(json.dumps(stated | {"total_episodes": 3}))
+    with pytest.raises(InputError, match=f"holds {stated['total_episodes']} episodes, but .* states 3"):
+        load(path, window=window)
 
 
 def test_a_fault_anywhere_is_found_and_placed():

@@ -9,10 +9,13 @@ from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 
+import offrl
 from offrl.errors import InputError
 from offrl.experiments.execution.connection import kept_local
+from tests import tasks
 from tests.cli.commands import ROOT
 from tests.execution.mischief import Target, experiment, results
 
@@ -44,6 +47,26 @@ class OnANode(Target):
     def reset(self, **options):
         (self.visits / f"{ray.get_runtime_context().get_node_id()}.node").touch()
         return super().reset(**options)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("two_nodes")
+def test_a_suites_later_logs_are_not_sent_while_trials_queue(tmp_path):
+    for name in "ab":
+        np.savez(tmp_path / f"{name}.npz", **tasks.logs())
+    (tmp_path / "suite.toml").write_text("".join(f'[tasks.{n}]\ndata = "{n}.npz"\n' for n in "ab"))
+    put, finished = ray.put, []
+
+    def noting(logs):
+        finished.append(len(list(tmp_path.rglob("policy.safetensors"))))
+        return put(logs)
+
+    with mock.patch.object(ray, "put", noting):
+        options = {"seeds": 4, "steps": 2, "executor": "ray", "out": tmp_path / "run", "progress": False}
+        assert len(offrl.train(tasks.small("bc"), suite=tmp_path / "suite.toml", **options).trials) == 8
+    first, second = finished
+    assert first == 0
+    assert second >= 2
 
 
 @pytest.mark.slow

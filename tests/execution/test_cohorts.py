@@ -2,13 +2,15 @@
 
 from unittest import mock
 
+import gymnasium as gym
 import jax
 import numpy as np
 import pytest
 
 import offrl
 from offrl.errors import RunError
-from offrl.training import cohort
+from offrl.experiments.execution import placing
+from offrl.training import cohort, online
 from tests import tasks
 from tests.execution.mischief import Target, experiment
 
@@ -54,6 +56,84 @@ def test_a_lane_that_diverges_or_stops_improving_leaves_the_others_going(tmp_pat
     assert sizes() == [3]
     steps = [offrl.load_policy(tmp_path / f"bc-actor_lr={rate}-seed0").about["steps"] for rate in (0, 0.001)]
     assert steps == [40, 60]
+
+
+ONLINE = {
+    "td3": ("Pendulum-v1", {}),
+    "rainbow": ("CartPole-v1", {"updates_per_step": 0.25}),
+    "calql": ("Pendulum-v1", {}),
+}
+
+
+@pytest.fixture
+def lanes():
+    """The numbers of online trials that have shared a program."""
+    with mock.patch.object(online, "Lanes", wraps=online.Lanes) as made:
+        yield lambda: {len(call.args[1]) for call in made.call_args_list}
+
+
+@pytest.mark.parametrize("name", tasks.slow_but(["td3"], ONLINE))
+def test_online_seeds_in_one_program_learn_and_resume_as_separate_runs_do(name, tmp_path, lanes):
+    env, settings = ONLINE[name]
+    agent = tasks.small(name, schedule_steps=40, warmup_steps=10, **settings)
+
+    def train(out, steps, **options):
+        short = lambda: gym.make(env, max_episode_steps=12)  # noqa: E731
+        options |= {"seeds": 3, "eval_episodes": 1, "progress": False}
+        run = offrl.train(agent, env=short, steps=steps, out=tmp_path / out, **options)
+        return [tasks.saved(each) for each in run.trials]
+
+    together = train("together", 40, vectorise=True)
+    train("resumed", 23, vectorise=True)
+    resumed = train("resumed", 40, vectorise=True)
+    assert lanes() == {3}
+    apart = train("apart", 40, workers=1, vectorise=False)
+    on_cpu = jax.default_backend() == "cpu"
+    for ours, again, theirs in zip(together, resumed, apart, strict=True):
+        for key, array in (ours.state | ours.buffer).items():
+            for other, error in (again, 0 if on_cpu else 2e-2), (theirs, 1e-3 if on_cpu else 2e-2):
+                expected = (other.state | other.buffer)[key]
+                np.testing.assert_allclose(array, expected, atol=error, rtol=error, err_msg=key)
+
+
+def test_an_online_lane_that_fails_or_is_stopped_acts_no_more_and_leaves_the_others_going(tmp_path, lanes):
+    made = []
+
+    class Counted(gym.Wrapper):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            if self.steps == 31 and self is [each for each in made if each.steps >= 30][1]:
+                raise OSError("unplugged")
+            return super().step(action)
+
+    def env():
+        made.append(Counted(gym.make("Pendulum-v1", max_episode_steps=2)))
+        return made[-1]
+
+    with pytest.raises(RunError, match=r"td3-seed2: .*unplugged\nThe run is saved at step 30"):
+        offrl.train(
+            tasks.small("td3", schedule_steps=40, warmup_steps=10),
+            env=env,
+            callbacks=[lambda session, row: session.start.recipe.seed == 0],
+            **{"steps": 40, "eval_every": 20, "eval_episodes": 1, "seeds": 3},
+            **{"vectorise": True, "out": tmp_path, "progress": False},
+        )
+    assert [offrl.load_policy(tmp_path / f"td3-seed{seed}").about["steps"] for seed in range(3)] == [
+        20,
+        40,
+        30,
+    ]
+    assert [each.steps for each in made[-3:]] == [20, 40, 31]
+    assert lanes() == {3, 2, 1}
+
+
+def test_online_trials_whose_buffers_are_large_take_turns(tmp_path, lanes, monkeypatch):
+    monkeypatch.setattr(placing, "BUFFERS", 5000)  # A buffer of 40 rows takes 2,080 bytes.
+    agent, options = tasks.small("td3", warmup_steps=10), {"eval_episodes": 1, "progress": False}
+    offrl.train(agent, env="Pendulum-v1", steps=40, seeds=3, vectorise=True, out=tmp_path, **options)
+    assert lanes() == {2, 1}
 
 
 def test_workers_limits_the_size_of_a_cohort(tmp_path, sizes):

@@ -10,7 +10,7 @@ import pytest
 
 import offrl
 from offrl.errors import InputError, RunError
-from offrl.experiments.execution.placing import usable_cores
+from offrl.machine import usable_cores
 from offrl.training.checkpoint import Checkpoint
 from tests import tasks
 from tests.cli.commands import started

@@ -45,22 +45,20 @@ def test_learner_takes_adams_steps():
 
 
 @pytest.mark.parametrize(("side", "stride"), [(3, 1), (3, 2), (4, 2), (8, 4)])
-@pytest.mark.parametrize("size", [(12, 12), (9, 14)])
-def test_convolution_and_its_gradients_agree_with_xlas_own(side, stride, size):
+@pytest.mark.parametrize(("size", "varied"), [((12, 12), [(0, 1, 2), (0,)]), ((9, 14), [(0, 1, 2), (2,)])])
+def test_convolution_and_its_gradients_agree_with_xlas_own(side, stride, size, varied):
     rng = np.random.default_rng(0)
     images, weight = np.float32(rng.random((2, *size, 3))), np.float32(rng.normal(size=(side, side, 3, 5)))
-    layout = ("NHWC", "HWIO", "NHWC")
+    given, layout = (images, weight, np.float32(rng.normal(size=5)), stride), ("NHWC", "HWIO", "NHWC")
 
-    def theirs(images, weight, stride):
-        return jax.lax.conv_general_dilated(images, weight, (stride,) * 2, "SAME", None, None, layout)
+    def theirs(images, weight, bias, stride):
+        return jax.lax.conv_general_dilated(images, weight, (stride,) * 2, "SAME", None, None, layout) + bias
 
     def results(function):
-        value, pull_back = jax.vjp(lambda *both: function(*both, stride), images, weight)
-        return (
-            function(images, weight, stride),
-            value,
-            *pull_back(jax.numpy.cos(theirs(images, weight, stride))),
-        )
+        def pulled(*arguments):
+            return ((value := function(*arguments)) * jax.numpy.cos(theirs(*given))).sum(), value
+
+        return jax.tree.leaves([function(*given), *(jax.grad(pulled, each, True)(*given) for each in varied)])
 
     with jax.default_matmul_precision("highest"):
         for pair in zip(*jax.jit(lambda: (results(convolve), results(theirs)))(), strict=True):

@@ -9,7 +9,7 @@ import pytest
 
 import offrl
 from offrl.assessment.models import FirstLook
-from offrl.experiments.search import candidates
+from offrl.experiments.search import candidates, optimising
 from offrl.experiments.search.cross_fitting import _flattery
 from offrl.experiments.search.optimising import optimise
 from offrl.training.checkpoint import Checkpoint
@@ -74,3 +74,19 @@ def test_the_optimised_checkpoint_holds_the_optimised_actor_and_force_clears_it(
 def test_what_the_twin_loses_on_the_other_half_is_taken_off(own, other, outcome, discount):
     twin = SimpleNamespace(gain=other, _evidence=SimpleNamespace(episode_gains=np.ones(20)))
     assert (_flattery(own, twin).outcome, _flattery(own, twin).discount) == (outcome, discount)
+
+
+@pytest.mark.parametrize(("each", "updates"), [(0.05, optimising.UPDATES), (1, 61)])
+def test_the_clock_changes_the_rates_only_where_time_is_short(monkeypatch, each, updates):
+    def rates(compiling, each):
+        clock, seen = [0.0], []
+        monkeypatch.setattr(optimising, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+        for rate in optimising._rates(seconds=100):
+            clock[0] += each if seen else compiling
+            seen.append(rate)
+        return seen
+
+    slow = rates(40, each)
+    assert len(slow) == updates
+    assert slow[-1] < 1e-3 * max(slow)
+    assert (slow == rates(0, 0)) == (updates == optimising.UPDATES)

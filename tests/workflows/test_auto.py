@@ -1,5 +1,7 @@
 import json
 import shutil
+import threading
+import time
 from unittest import mock
 
 import numpy as np
@@ -7,16 +9,19 @@ import pandas as pd
 import pytest
 
 import offrl
+from offrl import machine
 from offrl.assessment import judge
 from offrl.assessment.models import FirstLook
 from offrl.errors import InputError
 from offrl.experiments.parents import by_task, find_logs
 from offrl.experiments.search import candidates
 from offrl.experiments.search.budget import Budget
+from offrl.experiments.search.making import Maker
 from offrl.experiments.search.record import SearchState
 from offrl.experiments.search.searching import Search
 from offrl.experiments.suites import Task
 from offrl.runs import trials_in
+from offrl.training.checkpoint import Checkpoint
 from tests import tasks
 from tests.assessment.plants import plant_logs, regulate, remembering_logs, true_gain
 from tests.cli.commands import as_json
@@ -91,7 +96,7 @@ def test_a_doubt_about_the_logs_is_said_once(tmp_path, caplog, loaded):
     roles = {"obs": "x", "action": "u", "reward": "r", "segment": 5}
     data, roles = (offrl.load(frame, **roles), {}) if loaded else (frame, roles)
     with (
-        mock.patch("offrl.experiments.search.searching.run_trials", side_effect=KeyboardInterrupt),
+        mock.patch("offrl.experiments.search.making.run_trials", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         offrl.auto(data, out=tmp_path, **roles)
@@ -210,7 +215,7 @@ def test_the_budget_is_planned_from_what_was_measured(tmp_path):
     """Models that took 90 s of 180 leave time to compare candidates, in cheaper ones."""
     clock = Budget(180)
     clock.costs["models"], clock._started = 90, clock._started - 105
-    search = Search(FirstLook(LOGS, 0), tmp_path, SearchState({}), clock, seed=0, progress=False)
+    search = Search(FirstLook(LOGS, 0), tmp_path, SearchState({}), clock)
     search.run(candidates.entrants(LOGS, varied=True)[:2])
     assert [(each.steps, each.gain is not None) for each in search.record.candidates] == [(1000, True)] * 2
     assert search.models.fit.simulator.effort < 0.5
@@ -233,3 +238,40 @@ def test_force_deletes_only_what_the_search_wrote(copy):
 def test_every_candidate_has_a_name_that_force_knows():
     spreads = (candidates._spread(data, varied=True) for data in (LOGS, offrl.load(tasks.choices())))
     assert {each.name for spread in spreads for each in spread} == set(candidates.NAMES)
+
+
+def test_rivals_are_made_side_by_side_and_listed_in_their_order(tmp_path, monkeypatch):
+    field, second_is_noted = candidates.entrants(LOGS, varied=True)[:3], threading.Event()
+
+    def made(search, entrant, maker, compared):
+        assert entrant is not field[1] or second_is_noted.wait(20)
+        return candidates.Candidate(entrant.name, entrant.words, steps=1)
+
+    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+    monkeypatch.setattr(Search, "_try", made)
+    monkeypatch.setattr(SearchState, "save", lambda own, _: len(own.candidates) > 1 and second_is_noted.set())
+    search = Search(FirstLook(LOGS, 0), tmp_path, SearchState({}), Budget(60))
+    search.run(field)
+    assert [each.name for each in search.record.candidates] == [each.name for each in field]
+
+
+def test_when_one_rival_fails_the_others_are_saved_and_stop(tmp_path, monkeypatch):
+    endless = candidates.entrants(LOGS, varied=True)[1]._replace(steps=10**8)
+    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+
+    def trained():
+        return max((Checkpoint.load(each).step for each in tmp_path.rglob("checkpoint.*")), default=0)
+
+    def fail_once_it_trains(*_):
+        while not any(b'"step": 1000' in each.read_bytes() for each in tmp_path.rglob("metrics.jsonl")):
+            time.sleep(0.05)
+        raise OSError("disk")
+
+    monkeypatch.setattr(Maker, "_from_tilt", fail_once_it_trains)
+    record = SearchState({}, [candidates.Candidate("tilt", "", steps=1)])
+    search = Search(FirstLook(LOGS, 0), tmp_path, record, clock := Budget(300))
+    with pytest.raises(OSError, match="disk"):
+        search.run([endless, endless._replace(name="linear", start=print)])
+    assert clock.spent < 150
+    assert trained() >= 1000
+    assert [each.name for each in record.candidates] == ["tilt"]

@@ -76,7 +76,7 @@ def judge_given(
 ) -> Assessment:
     """`known` says how the policy stands to these episodes. The best of `rivals` will be picked.
 
-    A `brief` one only scores the policy, with no explanation and no next experiment.
+    A `brief` one only scores the policy, with no pictures, explanation or next experiment.
     """
     episodes, fit, rng = models.episodes, models.fit, np.random.default_rng([models.seed, 1])
     coded = CodedPolicy(policy, episodes)
@@ -100,7 +100,7 @@ def judge_given(
             found = found.widened_to(weighted, deviations_among(rivals))
         discount = sum(finding.discount for finding in findings)
         found, net = found.lowered(discount), net and net.lowered(discount)
-        trajectories = evidence.trajectories(fit.simulator, fit.replayed, replay, rng)
+        trajectories = () if brief else evidence.trajectories(fit.simulator, fit.replayed, replay, rng)
         of_plant, breaches = check_plant(tryout, discount, brief)
         findings += of_plant
         shown = replace(

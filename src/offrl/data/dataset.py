@@ -93,6 +93,11 @@ class Dataset:
         return f"<Dataset: {len(self):,} transitions, {self.episodes:,} episodes>"
 
     @property
+    def _bytes(self) -> int:
+        arrays = *self.observations.values(), *self.next_observations.values(), self.actions
+        return sum(each.nbytes for each in arrays) + 16 * len(self)
+
+    @property
     def episodes(self) -> int:
         """How many were logged, with any that are too short to give a transition."""
         return len(self.returns)

@@ -14,7 +14,7 @@ import optax
 from jax import Array
 
 from offrl import progress
-from offrl.machine import machine_cores, side_by_side
+from offrl.machine import side_by_side, usable_cores
 from offrl.models.networks import BLOCK, activation_for, falling_rates, log_deviation
 from offrl.models.regression import SCORED_ROWS, Ensemble, standardisation
 from offrl.nn.compiling import compiled
@@ -59,7 +59,7 @@ def fit_deep_ensemble(
     fits = [_Fitting(x, y, rows, each) for each in rng.spawn(members)]
     blocks = falling_rates(LEARNING_RATE, _updates(updates, len(rows)))
     with progress.phase("modelling", len(blocks)):
-        for rates in blocks:  # To hear Ctrl-C.
+        for rates in blocks:
             side_by_side([partial(each.advance, rates) for each in fits])
             progress.done(1)
     weights = jax.tree.map(lambda *each: np.stack(each), *(fit.weights for fit in fits))
@@ -79,7 +79,7 @@ def fitting_seconds(rows: int, inputs: int, outputs: int, members: int, updates:
     x, y = (rng.standard_normal((BATCH, width), np.float32) for width in (inputs, outputs))
     probe, rates = _Fitting(x, y, np.arange(BATCH), rng), falling_rates(LEARNING_RATE, BLOCK)[0]
     seconds = min(timeit.repeat(lambda: probe.advance(rates), repeat=3, number=1))
-    return seconds * _updates(updates, rows) / BLOCK * members / min(members, machine_cores())
+    return seconds * _updates(updates, rows) / BLOCK * members / min(members, usable_cores())
 
 
 def _updates(asked: int, rows: int) -> int:

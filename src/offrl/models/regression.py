@@ -96,11 +96,7 @@ def fit_ensemble(
 
     def members(*wanted: tuple[np.ndarray, float]) -> list[_Member]:
         own = rng.spawn(len(wanted))
-        return (
-            side_by_side([partial(_fit_member, problem, *each, own.pop()) for each in wanted])
-            if wanted
-            else []
-        )
+        return side_by_side([partial(_fit_member, problem, *each, own.pop()) for each in wanted])
 
     first, sparsity = list[_Member](), LIGHT
     with progress.phase("modelling", len(counts) + tune):

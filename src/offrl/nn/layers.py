@@ -69,8 +69,8 @@ class Convolution(eqx.Module):
 
     def __call__(self, x: Array) -> Array:
         before, pixels, after = jnp.split(x, [self.image.start, self.image.stop], axis=1)
-        filtered = convolve(self.image.channels_last(pixels), self.weight, self.stride)
-        return jnp.concatenate([before, jax.nn.relu(filtered + self.bias).reshape(len(x), -1), after], axis=1)
+        filtered = convolve(self.image.channels_last(pixels), self.weight, self.bias, self.stride)
+        return jnp.concatenate([before, jax.nn.relu(filtered).reshape(len(x), -1), after], axis=1)
 
     def export(self) -> tuple[stored.Layer, ...]:
         layout = np.array(self.image), np.array(self.stride)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -15,6 +15,7 @@ from jax import Array
 from jax.tree_util import GetAttrKey
 
 from offrl.batch import Metrics
+from offrl.context import set_within
 
 Net = TypeVar("Net")
 Optimiser = Literal["adam", "rmsprop", "sgd", "lion"]
@@ -33,14 +34,9 @@ class Descent(NamedTuple):
 _DESCENT = ContextVar("descent", default=Descent())  # noqa: B039 (a tuple)
 
 
-@contextmanager
-def descending_by(descent: Descent) -> Iterator[None]:
+def descending_by(descent: Descent) -> AbstractContextManager[None]:
     """For every `Learner` that steps inside. The trainer wraps each update in it, so no agent has to."""
-    previous = _DESCENT.set(descent)
-    try:
-        yield
-    finally:
-        _DESCENT.reset(previous)
+    return set_within(_DESCENT, descent)
 
 
 class Learner(eqx.Module, Generic[Net]):

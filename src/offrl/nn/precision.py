@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 
 import jax.numpy as jnp
 from jax import Array
 
+from offrl.context import set_within
+
 _PRECISION = ContextVar("precision", default="float32")
 
 
-@contextmanager
-def multiplying_in(precision: str) -> Iterator[None]:
+def multiplying_in(precision: str) -> AbstractContextManager[None]:
     """For whatever is traced inside. The trainer wraps each update in it, so no agent has to."""
-    previous = _PRECISION.set(precision)
-    try:
-        yield
-    finally:
-        _PRECISION.reset(previous)
+    return set_within(_PRECISION, precision)
 
 
 def hidden_product(x: Array, weight: Array, multiply: Callable[..., Array] = jnp.matmul) -> Array:

@@ -71,7 +71,7 @@ class Replay(eqx.Module):
             frames=frames,
         )
 
-    def with_returns(self, positions: Array, returns: Array) -> Replay:
+    def with_returns(self, positions: Array | tuple[Array, Array], returns: Array) -> Replay:
         column = self.extras[RETURN_TO_GO].at[positions].set(returns)
         return replace(self, extras=self.extras | {RETURN_TO_GO: column})
 

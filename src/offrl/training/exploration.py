@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,14 @@ from jax import Array
 from offrl.training.randomness import key_at
 
 BLOCK = 256
+
+
+class Draws(NamedTuple):
+    """For each environment."""
+
+    noise: np.ndarray  # Standard normal.
+    actions: np.ndarray  # Uniform in [-1, 1].
+    coins: np.ndarray  # Uniform in [0, 1).
 
 
 @partial(jax.jit, static_argnames="shape")
@@ -29,11 +38,10 @@ class Exploration:
     def __init__(self, stream: Array, envs: int, actions: int) -> None:
         self._stream, self._shape, self._block = stream, (envs, actions), -1
 
-    def at(self, step: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Standard normal noise, uniform actions in [-1, 1], and a number in [0, 1) for each environment."""
+    def at(self, step: int) -> Draws:
         block, index = divmod(step, BLOCK)
         if block != self._block:
             self._drawn = jax.device_get(_draw(self._stream, np.int32(block * BLOCK), self._shape))
             self._block = block
         normal, uniform, coins = self._drawn
-        return normal[index], uniform[index], coins[index]
+        return Draws(normal[index], uniform[index], coins[index])

@@ -17,12 +17,18 @@ from offrl.training.checkpoint import Recipe
 logger = logging.getLogger(__name__)
 
 
-def rows_that_fit(spec: Spec, logged: int) -> int:
-    """While a checkpoint is written it holds three more copies of the rows, and the frames compressed."""
+def bytes_of_a_step(spec: Spec) -> tuple[int, int]:
+    """Of its row, and of its frame."""
     row, frame = 4 * (Layout.of(spec).width + 2), 0
     if spec.images:
         depth, frame = frame_shape(spec)
         row += 8 * depth + 8
+    return row, frame
+
+
+def rows_that_fit(spec: Spec, logged: int) -> int:
+    """While a checkpoint is written it holds three more copies of the rows, and the frames compressed."""
+    row, frame = bytes_of_a_step(spec)
     return max(machine_memory() - logged * (row + frame), 0) // (4 * row + 2 * frame)
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -195,6 +196,11 @@ class Session(ABC):
             f"{self.start.recipe.agent} diverged by step {self.step:,}: {symptom}. Lower the learning rates, "
             "stay nearer to cloning, or look for wild values with `offrl inspect`."
         )
+
+    def _advance_with(self, others: Sequence[Self], stop: int) -> dict[Session, RunError]:
+        """And with it the `others` that share its program. It gives the failures that concern just one."""
+        self.advance(stop)
+        return {}
 
     def _replay_at(self, step: int) -> Replay:
         return self.replay

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -76,7 +76,7 @@ class Trainer:
         self._earlier_rows = metrics_file.rewind(folder.metrics, session.step, self.evaluations)
         self._latest = self._earlier_rows[-1] if self._earlier_rows else {}
         rewind_best(folder, session.start)
-        self._first_update = session.updates
+        self._first_update, self._seen_step = session.updates, session.step
         self.saved_step, self._saved_at = session.step, time.monotonic()
         self._updating_seconds = self._saving_seconds = 0.0
 
@@ -116,9 +116,12 @@ class Trainer:
         elif self.finished and self.session.step not in (row["step"] for row in self._earlier_rows):
             self._log(evaluation=False)
 
-    def advanced(self, before: int, seconds: float) -> None:
+    def advanced(self, seconds: float, failures: Mapping[Session, RunError]) -> None:
+        if self.session in failures:
+            raise failures[self.session]
         self.session.check_health()
         self._updating_seconds += seconds if self.session.updates > self._first_update else 0
+        before, self._seen_step = self._seen_step, self.session.step
         self._do_what_is_due(before)
 
     def end_if_due(self, interrupted: bool) -> None:
@@ -221,15 +224,18 @@ def drive(trainers: Sequence[Trainer], report: Report) -> None:
     with interrupts.deferred() as interrupted:
         for_each(Trainer.begin)
         while live := for_each(lambda trainer: trainer.end_if_due(interrupted.is_set())):
-            lead, session = live[0], live[0].session
+            # Online they may be a few steps apart, and none may pass an event.
+            lead, *others = sorted(live, key=lambda trainer: trainer.session.step)
+            session = lead.session
             before, started = session.step, time.perf_counter()
             with lead.guarded(interrupted):
                 stop = before + block + -(before + block) % (session.shape.block or 1)
-                session.advance(min(stop, lead.schedule.next_event(before)))
+                stop = min(stop, lead.schedule.next_event(before))
+                failures = session._advance_with([each.session for each in others], stop)
                 seconds = time.perf_counter() - started
                 total_seconds += seconds
                 block = max(1, min(4 * block, int((session.step - before) * BLOCK_SECONDS / seconds)))
-                for_each(partial(Trainer.advanced, before=before, seconds=seconds))
+                for_each(partial(Trainer.advanced, seconds=seconds, failures=failures))
                 speed = (session.step - first_step) / total_seconds
                 report(session.step, speed, lead.evaluations[-1][1] if lead.evaluations else None)
     if interrupted.is_set():

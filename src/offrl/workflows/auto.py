@@ -17,11 +17,12 @@ from offrl.data.history import with_history
 from offrl.data.vetting import Logs
 from offrl.errors import InputError, check_counts
 from offrl.experiments.search.budget import Budget
-from offrl.experiments.search.candidates import NAMES, ON_ALL, Candidate
+from offrl.experiments.search.candidates import NAMES, ON_ALL, Candidate, reason_for
 from offrl.experiments.search.cross_fitting import FEW_EPISODES, judge_cross_fitted
 from offrl.experiments.search.history import choose_history
+from offrl.experiments.search.making import CANDIDATES
 from offrl.experiments.search.record import SearchState
-from offrl.experiments.search.searching import CANDIDATES, Search
+from offrl.experiments.search.searching import Search
 from offrl.experiments.search.split import split
 from offrl.experiments.search.standing import Outlook, deployment
 from offrl.options.schema import SchemaSource, settle, states
@@ -146,7 +147,7 @@ def auto(
                 models = fit_models(parts.held_out, seed=seed)
         else:
             models = everything.unfitted()
-        search, training = Search(learnt, folder, state, clock, seed, progress), learnt.data
+        search, training = Search(learnt, folder, state, clock), learnt.data
         field = outlook.field(training, state.holds_out)
         chosen = search.run(field, everything if uses_all and models.fit else None)
 
@@ -160,7 +161,7 @@ def auto(
                 likeness(policy, models) if state.holds_out and assessment.verdict == "inconclusive" else None
             )
         allowed, advice = deployment(assessment, like, outlook.supports(training) or not state.holds_out)
-        choice = search.reason + _history_words(state.history)
+        choice = reason_for(chosen, candidates) + _history_words(state.history)
         if outlook.is_large and not state.holds_out:
             choice += (
                 " These logs need larger models for a verdict, which take a larger --budget, and --force."

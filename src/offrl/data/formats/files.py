@@ -97,7 +97,7 @@ def extent_of(path: Path) -> Extent | None:
     """None where the file can be read only as a whole."""
     with reporting_damage(path):
         if path.is_dir():
-            return Extent(int(minari.read_metadata(path)["total_episodes"]), in_rows=False)
+            return Extent(minari.count_episodes(path), in_rows=False)
         if not h5py.is_hdf5(path):
             return None
         with h5py.File(path, "r") as root:

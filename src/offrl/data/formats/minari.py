@@ -40,12 +40,35 @@ def read_metadata(folder: Path) -> dict[str, Any]:
             raise InputError(
                 f"{folder / 'metadata.json'} has no '{key}'. Add it, or write the dataset again."
             )
+    if (kind := metadata.setdefault("data_format", "hdf5")) not in ("hdf5", "arrow", "parquet"):
+        raise InputError(f"{folder} is stored as '{kind}'. Write it as hdf5, arrow or parquet.")
     if metadata.get(SEAL) not in (None, metadata_seal(metadata)):
         raise InputError(
             f"{folder / 'metadata.json'} is damaged. Copy or write the dataset again, or if you edited it, "
             f"remove its '{SEAL}'."
         )
     return metadata
+
+
+def count_episodes(folder: Path) -> int:
+    """Those that are stored, which must be those that the metadata states."""
+    metadata = read_metadata(folder)
+    if metadata["data_format"] == "hdf5":
+        require_content(path := folder / "main_data.hdf5")
+        with h5py.File(path, "r") as root:
+            stored = sum(name.startswith("episode_") for name in root)
+    else:
+        stored = sum(each.name.isdecimal() for each in folder.iterdir())
+    _require_as_stated(folder, metadata, "episodes", stored)
+    return stored
+
+
+def _require_as_stated(folder: Path, metadata: dict[str, Any], what: str, found: int) -> None:
+    if found != (stated := metadata[f"total_{what}"]):
+        raise InputError(
+            f"{folder} holds {found} {what}, but its metadata.json states {stated}. Copy or write the "
+            "dataset again."
+        )
 
 
 def read(folder: Path, budget: Budget, span: slice) -> Log:
@@ -55,17 +78,15 @@ def read(folder: Path, budget: Budget, span: slice) -> Log:
     action_space = json.loads(metadata["action_space"])
     action = minari_spaces.read_action(origin, action_space)
 
-    stored = _stored_episodes(folder, metadata.get("data_format", "hdf5"), budget, span)
+    numbers = range(span.start, span.stop or count_episodes(folder))
+    stored = _stored_episodes(folder, metadata["data_format"], budget, numbers)
     episodes, masks = [], []
     for number, fetch in enumerate(stored, span.start):
         episodes.append(_episode(f"{origin}, episode {number}", fetch, spaces, action_space, budget))
         masks.append(fetch(*MASKS))
     log = episodic.join(origin, episodes, final_observations=True)
-    if not span.stop and (len(episodes), len(log)) != (metadata["total_episodes"], metadata["total_steps"]):
-        raise InputError(
-            f"{origin} holds {len(episodes)} episodes and {len(log)} steps, but its metadata.json states "
-            f"{metadata['total_episodes']} and {metadata['total_steps']}. Copy or write the dataset again."
-        )
+    if not span.stop:
+        _require_as_stated(folder, metadata, "steps", len(log))
     if isinstance(action, Discrete) and any(each.size for each in masks):
         log = _with_masks(log, masks, episodes, action)
     step_limit = json.loads(metadata.get("env_spec") or "{}").get("max_episode_steps")
@@ -103,20 +124,17 @@ def hdf5_name(column: str, route: Route) -> str:
     return "/".join([column, *(key if isinstance(key, str) else f"_index_{key}" for key in route)])
 
 
-def _stored_episodes(folder: Path, data_format: str, budget: Budget, span: slice) -> Iterator[Fetch]:
+def _stored_episodes(folder: Path, data_format: str, budget: Budget, numbers: range) -> Iterator[Fetch]:
     if data_format == "hdf5":
-        require_content(path := folder / "main_data.hdf5")
-        with h5py.File(path, "r") as root:
+        with h5py.File(path := folder / "main_data.hdf5", "r") as root:
             file = Hdf5(root, str(path), budget)
-            for number in range(span.start, span.stop or sum(name.startswith("episode_") for name in root)):
+            for number in numbers:
                 yield partial(_fetch_hdf5, file.group(f"episode_{number}"))
-    elif data_format in ("arrow", "parquet"):
+    else:
         from offrl.data.formats import minari_arrow  # pyarrow is slow to import.
 
-        for number in range(span.start, span.stop or sum(each.name.isdecimal() for each in folder.iterdir())):
+        for number in numbers:
             yield minari_arrow.Table(folder / str(number) / f"part-0.{data_format}", budget).fetch
-    else:
-        raise InputError(f"{folder} is stored as '{data_format}'. Write it as hdf5, arrow or parquet.")
 
 
 def _fetch_hdf5(episode: Hdf5, column: str, route: Route) -> np.ndarray:

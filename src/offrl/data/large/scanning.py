@@ -122,12 +122,11 @@ class _Pass:
                 told = data.schema or {}  # The first table settles what the globs mean.
                 self.schema = replace(self.schema, **{name: told[name] for name in GLOBBED if name in told})
                 division.schema = self.schema
-                arrays = *data.observations.values(), *data.next_observations.values(), data.actions
                 yield _Scanned(
                     Piece(source, data.fingerprint),
                     data.spec,
                     census_of(data),
-                    sum(each.nbytes for each in arrays) + 16 * len(data),
+                    data._bytes,
                     told.get("labels", {}),
                     data.warnings,
                     data.rewarded,

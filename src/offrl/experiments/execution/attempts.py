@@ -111,8 +111,14 @@ def _sessions(together: Sequence[TrialPlan], vectorised: bool, stack: ExitStack)
         if vectorised and not work.data.whole:
             return Cohort(trials, work.data).members
         return [offline_session(agent, start, work.data)]
+    first, *others = (_online(each, start, stack) for each, (_, start) in zip(together, trials, strict=True))
+    first._advance_with(others, 0)  # Compiles now, so that later calls time only the steps.
+    return [first, *others]
+
+
+def _online(work: TrialPlan, start: Checkpoint, stack: ExitStack) -> OnlineSession:
     from offrl.envs.collector import Collector
 
     vector = stack.enter_context(closing_quietly(open_vector(work)))
     collector = Collector(vector, work.spec, work.recipe.seed)
-    return [OnlineSession(as_online(agent, work.spec), start, work.data, collector, work.steps)]
+    return OnlineSession(as_online(work.agent, work.spec), start, work.data, collector, work.steps)

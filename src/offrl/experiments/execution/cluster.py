@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -43,12 +43,16 @@ def execute(work: Sequence[TrialPlan], placement: Placement, visible: bool) -> d
             marker = stack.enter_context(tempfile.NamedTemporaryFile(prefix=".ray-", dir=run_folder)).name
         look = stack.enter_context(watching(work, visible))
         task = ray.remote(**_requests(placement))(_task)
-        logs = {key: ray.put(each.data) for key, each in {each.logs: each for each in work}.items()}
+        stored: dict[Hashable, Any] = {}  # The latest logs. Ray frees others when their trials end.
         try:
             while waiting or running:
                 while waiting and len(running) < (placement.workers or len(work)):
+                    if (logs := waiting[-1][0].logs) not in stored:
+                        if len(running) > _places(placement):  # Trials are queueing already.
+                            break
+                        stored = {logs: ray.put(waiting[-1][0].data)}
                     each, packed = waiting.pop()
-                    running[task.remote(packed, logs[each.logs], marker, home)] = each
+                    running[task.remote(packed, stored[logs], marker, home)] = each
                 for finished in ray.wait(list(running), timeout=0.5)[0]:
                     outcomes[running.pop(finished)] = _outcome(finished)
                 look()
@@ -84,6 +88,14 @@ def _requests(placement: Placement) -> dict[str, Any]:
         "max_calls": 1 if placement.trial_gpus else 0,  # A worker that idles would keep JAX's GPU memory.
         "runtime_env": {"env_vars": threads(placement.trial_cpus) | device | wandb},
     }
+
+
+def _places(placement: Placement) -> float:
+    """How many trials the cluster can run at once, as it now is."""
+    import ray
+
+    asked, present = {"CPU": placement.trial_cpus, "GPU": placement.trial_gpus}, ray.cluster_resources()
+    return min(present.get(kind, 0) // amount for kind, amount in asked.items() if amount)
 
 
 def _check_requests(placement: Placement, ours: bool) -> None:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 import jax
 
+from offrl.algorithms.registry import as_online
 from offrl.experiments.execution import cluster, processes
 from offrl.experiments.execution.attempts import Outcome, attempt
 from offrl.experiments.plan import TrialPlan
-from offrl.machine import machine_cores
+from offrl.machine import usable_cores
 from offrl.options.runs import Placement
+from offrl.training.buffer import buffer_rows
 from offrl.training.loop import on_accelerator
+from offrl.training.online_checks import bytes_of_a_step
+
+BUFFERS = 10**9  # The bytes that those of one cohort may take. A device holds them twice.
 
 
 def execute(
@@ -38,19 +42,40 @@ def execute(
     return outcomes
 
 
-def usable_cores() -> int:
-    """No more than the threads that XLA is allowed."""
-    cores = machine_cores()
-    return min(cores, int(os.environ.get("PJRT_NPROC") or cores))
-
-
-def cohorts(work: Sequence[TrialPlan], largest: int | None) -> list[list[TrialPlan]]:
-    """Groups that one program can train. One with environments or windows of its own goes alone."""
+def cohorts(work: Sequence[TrialPlan], largest: int | None) -> Iterator[list[TrialPlan]]:
+    """Groups that one program can train. One with windows of its own goes alone."""
     groups: dict[Hashable, list[TrialPlan]] = defaultdict(list)
     for each in work:
-        alike = jax.tree.structure(each.agent), each.logs, each.recipe.task, each.steps, each.resumed_from
-        needs = each.agent.needs()
-        table = needs, each.agent if needs.columns else None  # Any setting may enter an agent's own columns.
-        groups[each if each.recipe.online or (each.logs and each.logs.whole) else (alike, table)].append(each)
-    size = largest or len(work)
-    return [group[start : start + size] for group in groups.values() for start in range(0, len(group), size)]
+        groups[each if each.logs and each.logs.whole else _likeness(each)].append(each)
+    for group in groups.values():
+        size = min(largest or len(group), _most_lanes(group[0]) or len(group))
+        yield from (group[start : start + size] for start in range(0, len(group), size))
+
+
+def _likeness(plan: TrialPlan) -> Hashable:
+    agent, needs, buffer = plan.agent, plan.agent.needs(), None
+    table = (
+        plan.logs,
+        needs,
+        agent if needs.columns else None,
+    )  # Any setting may enter an agent's own columns.
+    if plan.recipe.online:
+        online = as_online(agent, plan.spec)
+        buffer = online.updates_per_step, online.replay_capacity, online.replay_seed
+    return (
+        jax.tree.structure(agent),
+        plan.spec,
+        plan.recipe.task,
+        plan.steps,
+        plan.resumed_from,
+        table,
+        buffer,
+    )
+
+
+def _most_lanes(plan: TrialPlan) -> int | None:
+    """Offline trials share their table. Online each has its own."""
+    if not plan.recipe.online:
+        return None
+    rows = len(plan.data or ()) + buffer_rows(as_online(plan.agent, plan.spec), plan.data, plan.steps)
+    return max(1, BUFFERS // (rows * sum(bytes_of_a_step(plan.spec))))

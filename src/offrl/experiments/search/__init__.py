@@ -2,7 +2,7 @@
 
 In the order of use: `split` holds out episodes for the verdict, `history` says how many observations a policy
 needs, `candidates` lists the agents to train and chooses among them, and `standing` says what the logs allow
-and whether the pick is fit to deploy. `searching` trains and compares the candidates, some of
-which `starts` makes from another for `optimising`. `budget` keeps the time, and `record` saves what is done
-for resuming.
+and whether the pick is fit to deploy. `searching` compares the candidates, and `making` trains them, or hands
+`optimising` a form of tilt from `starts`. `budget` keeps the time, and `record` saves what is done for
+resuming.
 """

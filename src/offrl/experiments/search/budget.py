@@ -19,7 +19,7 @@ class Budget:
         if not match or match[2] not in UNITS or not float(match[1]):
             raise InputError(f"--budget cannot be '{duration}'. Give a time such as 90s, 10m or 1h.")
         self.seconds, self._started = float(match[1]) * UNITS[match[2]], time.monotonic()
-        self._progress = progress
+        self.progress = progress
         self.costs: dict[str, float] = {}  # The seconds that each kind of work took last time.
 
     @property
@@ -31,8 +31,8 @@ class Budget:
         return self.seconds - self.spent
 
     def say(self, words: str) -> None:
-        if self._progress:
-            print(f"[{self.spent:3.0f} s] {words}", file=sys.stderr, flush=True)
+        if self.progress:
+            print(f"[{self.spent:3.0f} s] {words}\n", end="", file=sys.stderr, flush=True)  # In one piece.
 
     @contextmanager
     def timing(self, work: str) -> Iterator[None]:

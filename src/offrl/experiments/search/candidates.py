@@ -24,6 +24,7 @@ TILT, CLONE, OPTIMISED, LINEAR = "tilt", "bc", "optimised", "linear"
 TILTS = ("tilt-selective", "tilt-cautious", "tilt-bold", "tilt-boldest")
 NAMES = (TILT, CLONE, OPTIMISED, LINEAR, *TILTS, "td3bc-bold", "td3bc-boldest", "cql-bold")
 ON_ALL = "-on-all"  # Ends the name of a candidate that is trained again, on all the episodes.
+DIVERGED, NO_TIME = "Its training diverged.", "There was no time to train it."
 THOROUGH_UPDATES = 15_000  # For a critic that must settle, or a clone that must be exact.
 GENTLE_SHARE, LINEAR_SHARE = 0.5, 0.9  # Of the best gain, what such a candidate needs to be preferred.
 QUICK = {"hidden": (64, 64), "batch_size": 128, "actor_lr": 1e-3, "critic_lr": 1e-3, "tau": 0.02}
@@ -172,3 +173,29 @@ def choose(candidates: Sequence[Candidate]) -> Candidate:
         if each.name == LINEAR and each.harsh <= best.harsh and keeps(each, LINEAR_SHARE)
     )
     return next(linear, best)
+
+
+def reason_for(name: str, tried: Sequence[Candidate]) -> str:
+    """Why `choose` took it, in words."""
+    chosen = name.removesuffix(ON_ALL)
+    again = " It was then trained again on all the episodes, which are few." * (chosen != name)
+    lows = {each.name: each.low for each in tried if not each.doubt}
+    if chosen == LINEAR and lows[chosen] < max(lows.values()):
+        return (
+            f"linear was chosen: it gains nearly as much as any other, and can be read as a formula.{again}"
+        )
+    if any(
+        each.harsh and not each.doubt and each.low > lows.get(chosen, math.inf) > each.margin
+        for each in tried
+    ):
+        return f"{chosen} was chosen: those that gain more move or switch beyond what the logs show.{again}"
+    if chosen not in (TILT, CLONE):
+        return f"{chosen} was chosen: it had the best worst case of those that passed the checks.{again}"
+    if len(tried) == 1:
+        why = "These logs cannot compare policies"
+    elif any(each.doubt == NO_TIME for each in tried[:2]):
+        why = "The budget left no time to compare policies"
+    else:
+        why = "No other policy was shown to do better"
+    what = "tilt, which imitates what worked best" if chosen == TILT else "the clone, which only imitates"
+    return f"{why}, so this is {what}.{again}"

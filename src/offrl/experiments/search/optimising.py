@@ -9,6 +9,7 @@ logs.
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from offrl import interrupts
 from offrl.assessment.episodes import Window
 from offrl.assessment.frames import observations_of
 from offrl.assessment.simulator import Luck, Simulator
@@ -32,7 +34,7 @@ from offrl.spec import Observations
 from offrl.storage import writing
 from offrl.training.checkpoint import Checkpoint
 
-UPDATES, LEARNING_RATE = 400, 0.006
+UPDATES, WARM_UP, LEARNING_RATE = 400, 20, 0.006
 ROLLOUT, LONG_ROLLOUT, BATCH_STEPS, MOST_EPISODES = 100, 200, 1000, 256
 USUAL = 0.99  # States further from the centre of the logs than this share of theirs are charged.
 CHARGE = 3.0  # For the squared excess, in deviations of the reward.
@@ -69,13 +71,28 @@ def optimise(
         prices = (prices * jnp.exp(PRICE_RATE * (nearness / problem.allowed - 1).clip(max=3))).clip(*PRICES)
         return jax.tree.map(lambda each, step: each - rate * step, changes, direction), moments, prices
 
-    moments, started, done = optimiser.init(changes), time.monotonic(), 0
-    while (progress := max(done / UPDATES, (time.monotonic() - started) / max(seconds, 1e-3))) < 1:
-        rate = LEARNING_RATE * min(1, (done := done + 1) / 20) * np.cos(progress * np.pi / 2) ** 2
+    moments = optimiser.init(changes)
+    for rate in _rates(seconds):
+        interrupts.heed()
         changes, moments, prices = jax.block_until_ready(
             update(changes, moments, prices, *problem.draw(rng), np.float32(rate))
         )
     return problem.changed(jax.device_get(changes))
+
+
+def _rates(seconds: float) -> Iterator[float]:
+    """They fall with the share of the updates that is spent, or of the time if that is more.
+
+    The first update compiles, and is not counted. So where time is ample, the clock changes nothing.
+    """
+    deadline = time.monotonic() + seconds
+    yield LEARNING_RATE / WARM_UP
+    started = time.monotonic()
+    for done in range(1, UPDATES):
+        if (now := time.monotonic()) >= deadline:
+            return
+        spent = max(done / UPDATES, (now - started) / (deadline - started))
+        yield LEARNING_RATE * min(1, (done + 1) / WARM_UP) * np.cos(spent * np.pi / 2) ** 2
 
 
 class _Problem:
