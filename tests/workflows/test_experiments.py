@@ -214,3 +214,9 @@ def test_a_suite_holds_one_tasks_logs_at_a_time(tmp_path):
     agent, suite = tasks.small("bc"), tmp_path / "suite.toml"
     offrl.train(agent, suite=suite, steps=5, out=tmp_path / "run", callbacks=look, progress=False)
     assert held == [["0"], ["1"], ["2"]]
+
+
+@pytest.mark.parametrize("option", ["settings", "sweep"])
+def test_a_mistyped_setting_is_refused_before_the_logs_are_read(tmp_path, option):
+    with pytest.raises(InputError, match=r"no setting 'alpah' in cql.*alpha"):
+        offrl.train("cql", tmp_path / "absent.npz", out=tmp_path / "run", **{option: {"alpah": [1]}})

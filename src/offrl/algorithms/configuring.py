@@ -46,14 +46,14 @@ def check_key(agents: Sequence[Agent], key: str) -> None:
     """Refuse a key that none of the agents takes."""
     if any(takes(agent, key) for agent in agents):
         return
-    (owner, field, _), named = split_key(key), {name_of(type(agent)): agent for agent in agents}
+    (owner, field, _), named = split_key(key), dict.fromkeys(name_of(type(agent)) for agent in agents)
     chosen = [name for name in named if owner.lower() in ("", name.lower())]
     if not chosen:
         raise InputError(f"The setting {key} is for '{owner}', but this run trains {', '.join(named)}.")
     if field == "aux":
         able = ", ".join(name for name, agent in AGENTS.items() if "aux" in agent.declared)
         raise InputError(f"{' and '.join(chosen)} cannot take MICo. These agents can: {able}.")
-    known = {known for name in chosen for known in named[name].declared}
+    known = {known for agent in agents if name_of(type(agent)) in chosen for known in agent.declared}
     raise InputError(
         f"There is no setting '{field}' in {' or '.join(chosen)}."
         f"{nearest(field, sorted(known))} `offrl agents {chosen[0]}` lists the settings."

@@ -38,14 +38,14 @@ def select_episodes(data: Dataset, kept: np.ndarray) -> Dataset:
 
 
 def end_to_end(*parts: Dataset) -> Dataset:
-    """Their transitions, with the spec of the first."""
+    """Their transitions, with the spec of the first. What any of them lacks is left out."""
 
     def joined(name: str) -> Any:
         members = [getattr(part, name) for part in parts]
         if isinstance(members[0], dict):
             return {key: np.concatenate([each[key] for each in members]) for key in members[0]}
-        return np.concatenate(members)
+        return None if any(each is None for each in members) else np.concatenate(members)
 
     names = "observations", "actions", "rewards", "next_observations", "terminals", "ends", "returns"
-    rows = sum(part.rows for part in parts)
-    return Dataset(spec=parts[0].spec, rows=rows, **{name: joined(name) for name in names})
+    arrays = {name: joined(name) for name in (*names, "propensities", "start_times")}
+    return Dataset(spec=parts[0].spec, rows=sum(part.rows for part in parts), **arrays)

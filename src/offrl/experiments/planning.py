@@ -31,6 +31,7 @@ def plan_training(
     run: Path,
 ) -> Iterator[TrialPlan]:
     check_size(len(seeds) * len(tasks) * len(agents))
+    changes.check_keys(agents)  # Reading the logs can take minutes.
     trials, shelf = 0, Shelf()
     for task, options in tasks:
         if options.steps is None and task.steps is not None:

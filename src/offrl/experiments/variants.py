@@ -37,6 +37,12 @@ class Changes:
     settings: Mapping[str, Any] | None = None
     sweep: Sweep | None = None
 
+    def check_keys(self, agents: Sequence[Agent]) -> None:
+        """Refuse one that no form of the agents takes, whatever the actions turn out to be."""
+        forms = [each if form is type(each) else form() for each in agents for form in forms_of(type(each))]
+        for key in (*(self.settings or ()), *(self.sweep or ())):
+            check_key(forms, key)
+
     def variants(self, agents: Sequence[Agent], task: Task) -> list[Variant]:
         settings = {**({"precision": self.precision} if self.precision else {}), **(self.settings or {})}
         sweep = {key: _values(key, values) for key, values in (self.sweep or {}).items()}

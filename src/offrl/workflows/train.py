@@ -78,7 +78,7 @@ def train(
         suite: A TOML file of tasks, in place of `data` and `env`.
         executor: "local", or "ray" for the cluster at `RAY_ADDRESS`, or else one started here.
         workers: The most trials to train at once. On a CPU it is one for each core, and 1 uses this process.
-        vectorise: Train offline trials as one program. By default, only on an accelerator.
+        vectorise: Train trials as one program. By default, only on an accelerator.
         trial_cpus: The cores that each trial asks Ray for.
         trial_gpus: The share of a GPU that it asks for.
         track: Also log to "tensorboard", "wandb" or both.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -26,11 +25,6 @@ def window_like(sample: Dataset, seed: int, number: int) -> Dataset:
 
 def window_of(whole: Whole, seed: int, number: int) -> Dataset:
     parts = [_read_again(whole.pieces[place], whole) for place in places(whole, seed, number)]
-
-    def joined(name: str) -> Any:
-        arrays = [getattr(part, name) for part in parts]
-        return None if any(each is None for each in arrays) else np.concatenate(arrays)
-
     return replace(
         end_to_end(*parts),
         rewarded=parts[0].rewarded,
@@ -38,8 +32,6 @@ def window_of(whole: Whole, seed: int, number: int) -> Dataset:
             reason: sum(part.dropped.get(reason, 0) for part in parts) for reason in whole.census.dropped
         },
         schema=parts[0].schema,
-        propensities=joined("propensities"),
-        start_times=joined("start_times"),
         whole=whole,
     )
 
