@@ -1,8 +1,10 @@
 import os
+import threading
+import time
 
 import pytest
 
-from offrl import machine
+from offrl import interrupts, machine
 from offrl.data import load
 from tests.data.logs import steps
 
@@ -40,3 +42,19 @@ def test_logs_load_on_a_system_without_unixs_calls(monkeypatch, tmp_path):
     monkeypatch.delattr(os, "sysconf")
     monkeypatch.setattr(machine, "MEMBERSHIP", tmp_path / "none")
     assert len(load(steps())) == 9
+
+
+def test_a_failure_reaches_the_threads_of_a_neighbours_threads(monkeypatch):
+    monkeypatch.setattr(machine, "usable_cores", lambda: 2)
+    started, finished = threading.Event(), []
+
+    def long_work():
+        started.set()
+        for _ in range(2000):
+            interrupts.heed()
+            time.sleep(0.01)
+        finished.append(True)
+
+    with pytest.raises(ZeroDivisionError):
+        machine.side_by_side([lambda: machine.side_by_side([long_work]), lambda: started.wait(20) / 0])
+    assert not finished

@@ -13,7 +13,7 @@ from typing import Any
 
 from offrl.context import set_within
 
-_RELAYED: ContextVar[threading.Event | None] = ContextVar("relayed", default=None)
+_RELAYED: ContextVar[tuple[threading.Event, ...]] = ContextVar("relayed", default=())  # Outermost first.
 
 
 class Impatient(KeyboardInterrupt):
@@ -24,13 +24,13 @@ class Impatient(KeyboardInterrupt):
 def deferred() -> Iterator[threading.Event]:
     """Turn the first signal into a flag, so that a trainer can save at a moment of its own."""
     with _handled_by(lambda: None) as requested:
-        yield _RELAYED.get() or requested
+        yield next(iter(_RELAYED.get()), requested)
 
 
 @contextmanager
 def relayed() -> Iterator[None]:
     """Signals reach only the main thread. Threads with a copy of this context hear when it is left."""
-    with set_within(_RELAYED, left := threading.Event()):
+    with set_within(_RELAYED, (*_RELAYED.get(), left := threading.Event())):
         try:
             yield
         finally:
@@ -39,7 +39,7 @@ def relayed() -> Iterator[None]:
 
 def heed() -> None:
     """For long work on such a thread."""
-    if (left := _RELAYED.get()) and left.is_set():
+    if any(left.is_set() for left in _RELAYED.get()):
         raise KeyboardInterrupt
 
 

@@ -49,6 +49,7 @@ def side_by_side(jobs: Sequence[Callable[[], Result]], bytes_each: int = 1) -> l
 
     The first failure, or Ctrl-C, interrupts the others.
     """
+    interrupts.heed()
     pool = ThreadPoolExecutor(max(1, min(usable_cores(), machine_memory() // 3 // bytes_each)))
     try:
         with interrupts.relayed():

@@ -129,7 +129,7 @@ def test_bounds_come_from_the_space_where_it_is_finite_and_holds_the_actions(tmp
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"total_steps": 3}, "states 1 and 3"),
+        ({"total_steps": 3}, "holds 2 steps, but .* states 3"),
         ({"action_space": None}, "has no 'action_space'"),
         ({"data_format": "zarr"}, "stored as 'zarr'"),
         ({"action_space": serialize_space(spaces.Discrete(6))}, "row 0.* is 6, outside the action space"),

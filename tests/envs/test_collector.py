@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from offrl.envs import EnvError
 from offrl.envs.collector import Collector
 from offrl.envs.spaces import spec_of
+from tests.environments import Masked
 
 
 class Walk(gym.Env):
@@ -82,6 +83,19 @@ def test_a_saved_position_continues_as_if_unbroken(mode, count, steps):
     walk(unbroken, steps)
     resumed = collector_of(vector(mode, count), unbroken.position())
     np.testing.assert_equal(walk(resumed, 12, seed=1), walk(unbroken, 12, seed=1))
+
+
+def test_returning_to_a_position_takes_no_forbidden_action():
+    def begun(position):
+        limits = (partial(gym.wrappers.TimeLimit, Masked(), steps) for steps in (2, 3, 50))
+        spec = spec_of(Masked.observation_space, Masked.action_space, bounded=True).with_masks()
+        collector = Collector(SyncVectorEnv(list(limits)), spec, seed=0)
+        return collector, collector.begin(position)
+
+    unbroken, _ = begun({})
+    for step in range(13):
+        unbroken.step((unbroken.observations["mask"] * np.roll([1, 2, 3], step)).argmax(axis=1))
+        assert begun(unbroken.position())[1]
 
 
 def test_an_environment_that_does_not_repeat_itself_starts_a_new_episode_and_says_so(caplog):

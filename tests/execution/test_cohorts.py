@@ -69,7 +69,7 @@ ONLINE = {
 def lanes():
     """The numbers of online trials that have shared a program."""
     with mock.patch.object(online, "Lanes", wraps=online.Lanes) as made:
-        yield lambda: {len(call.args[1]) for call in made.call_args_list}
+        yield lambda: [len(call.args[1]) for call in made.call_args_list]
 
 
 @pytest.mark.parametrize("name", tasks.slow_but(["td3"], ONLINE))
@@ -86,7 +86,7 @@ def test_online_seeds_in_one_program_learn_and_resume_as_separate_runs_do(name, 
     together = train("together", 40, vectorise=True)
     train("resumed", 23, vectorise=True)
     resumed = train("resumed", 40, vectorise=True)
-    assert lanes() == {3}
+    assert lanes() == [3] * 3  # The buffers are stacked once for each call.
     apart = train("apart", 40, workers=1, vectorise=False)
     on_cpu = jax.default_backend() == "cpu"
     for ours, again, theirs in zip(together, resumed, apart, strict=True):
@@ -126,14 +126,14 @@ def test_an_online_lane_that_fails_or_is_stopped_acts_no_more_and_leaves_the_oth
         30,
     ]
     assert [each.steps for each in made[-3:]] == [20, 40, 31]
-    assert lanes() == {3, 2, 1}
+    assert lanes() == [3, 2, 1]
 
 
 def test_online_trials_whose_buffers_are_large_take_turns(tmp_path, lanes, monkeypatch):
     monkeypatch.setattr(placing, "BUFFERS", 5000)  # A buffer of 40 rows takes 2,080 bytes.
     agent, options = tasks.small("td3", warmup_steps=10), {"eval_episodes": 1, "progress": False}
     offrl.train(agent, env="Pendulum-v1", steps=40, seeds=3, vectorise=True, out=tmp_path, **options)
-    assert lanes() == {2, 1}
+    assert lanes() == [2, 1]
 
 
 def test_workers_limits_the_size_of_a_cohort(tmp_path, sizes):

@@ -66,6 +66,7 @@ class _Warnings(logging.Handler):
 @contextmanager
 def reporting(as_json: bool, render: Render) -> Iterator[Result]:
     """Give a command a result to fill in, and print it or the error that came instead."""
+    may_exit = _owns_process
     stdout, handler, result = _reserve_stdout(), _Warnings(), Result()
     logging.getLogger("offrl").addHandler(handler)
     try:
@@ -78,6 +79,8 @@ def reporting(as_json: bool, render: Render) -> Iterator[Result]:
         if as_json:
             _print(json.dumps({"error": message}), stdout)
         status = 2 if isinstance(error, InputError) else 1 if isinstance(error, Exception) else 130
+        if may_exit and isinstance(error, interrupts.Impatient):
+            os._exit(status)  # Python would abort, if it shut down while another thread is inside XLA.
         raise typer.Exit(status) from None
     finally:
         logging.getLogger("offrl").removeHandler(handler)

@@ -14,6 +14,7 @@ from gymnasium.wrappers import TransformObservation
 from offrl.envs import EnvError, blamed_on_environment
 from offrl.envs.make import autoreset_mode
 from offrl.envs.spaces import as_rows, columns_of, fit_to_space, mask_for
+from offrl.policy.actions import codec_for
 from offrl.policy.rules import Actuators, Limiter
 from offrl.spec import MASK, Observations, Spec, leaves
 from offrl.storage import Arrays
@@ -134,9 +135,12 @@ class Collector:
         starts = len(longest) - np.array([len(actions) for actions in taken])
         observations = self._reset(np.ones(len(taken), bool), numbers, {})
         for time in range(len(longest)):
+            idle = [longest[time]] * len(taken)
+            if MASK in observations:
+                idle = codec_for(self.spec.action).decode(observations[MASK].argmax(axis=1))
             chosen = [
-                own[time - start] if time >= start else longest[time]
-                for own, start in zip(taken, starts, strict=True)
+                own[time - start] if time >= start else other
+                for own, start, other in zip(taken, starts, idle, strict=True)
             ]
             fitted = fit_to_space(np.array(chosen), self.env.single_action_space)
             observation, _, terminals, timeouts, info = self.env.step(fitted)

@@ -16,6 +16,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from offrl import interrupts
 from offrl.nn.compiling import compiled
 
 HIDDEN, SQUARES, BATCH, BLOCK = 64, 16, 128, 250
@@ -92,6 +93,7 @@ def train(
     state = jax.device_put(_State(weights, optax.ScaleByAdamState(np.int32(0), zeros, zeros), np.float32(0)))
 
     for block_rates in falling_rates(LEARNING_RATE, updates):
+        interrupts.heed()
         batches = rng.choice(rows, (BLOCK, BATCH))
         drawn = inputs.take(batches, axis=0), targets.take(batches, axis=0), block_rates
         jax.block_until_ready(state)  # Or many blocks would be gathered, and wait in memory.

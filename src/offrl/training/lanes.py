@@ -26,30 +26,42 @@ class Situation(NamedTuple):
 
 
 class Lanes:
-    """It uses up the arrays that change, until `split` gives them back. One trial alone is never copied."""
+    """It keeps the trials' buffers, and updates them in place. Nothing is copied for one trial alone."""
 
     def __init__(
-        self,
-        shape: LoopShape,
-        changing: Sequence[tuple[Carry, Replay]],
-        fixed: Sequence[tuple[OnlineAgent, Streams]],
+        self, shape: LoopShape, replays: Sequence[Replay], fixed: Sequence[tuple[OnlineAgent, Streams]]
     ) -> None:
-        self._count, self._shared = len(changing), len(changing) > 1
-        self._changing, self._tree = jax.tree.flatten(_stacked(*changing) if self._shared else changing[0])
-        self._fixed, fixed_tree = jax.tree.flatten(_stacked(*fixed) if self._shared else fixed[0])
-        self._learn, self._act, self._record = _programs(shape, self._tree, fixed_tree, self._shared)
+        self._shape, self.count, self._shared = shape, len(replays), len(replays) > 1
+        self._changing, self._tree = jax.tree.flatten((None, self._as_one(replays)))
+        self._fixed, self._fixed_tree = jax.tree.flatten(self._as_one(fixed))
+
+    def start_from(self, carries: Sequence[Carry]) -> None:
+        """They are used up."""
+        _, replays = self._parts()
+        self._changing, self._tree = jax.tree.flatten((self._as_one(carries), replays))
+        self._learn, self._act, self._record = _programs(
+            self._shape, self._tree, self._fixed_tree, self._shared
+        )
+
+    def carries(self) -> list[Carry]:
+        carries, _ = self._parts()
+        return [_lane(carries, lane) for lane in range(self.count)] if self._shared else [carries]
+
+    def replay(self, lane: int) -> Replay:
+        _, replays = self._parts()
+        return _lane(replays, lane) if self._shared else replays
 
     def learn(
         self, new: Sequence[Arrivals], spans: Sequence[np.ndarray], then: Sequence[Situation | None]
     ) -> Array | None:
         """Store new rows, and make the updates of each span. The actions are those of `act`, if asked for."""
-        given = self._joined(list(zip(new, spans, then, strict=True)))
+        given = self._from_host(list(zip(new, spans, then, strict=True)))
         self._changing, actions = self._learn(self._changing, self._fixed, *given)
         return actions
 
     def act(self, situations: Sequence[Situation]) -> Array:
         """[lanes, environments, ...]."""
-        return self._act(self._changing, self._fixed, self._joined(situations))
+        return self._act(self._changing, self._fixed, self._from_host(situations))
 
     def record(self, lane: int, positions: np.ndarray, returns: np.ndarray) -> None:
         """The returns to go of some rows."""
@@ -57,11 +69,17 @@ class Lanes:
             self._changing, (lane, positions) if self._shared else positions, returns
         )
 
-    def split(self) -> list[tuple[Carry, Replay]]:
-        own = [_lane(self._changing, lane) if self._shared else self._changing for lane in range(self._count)]
-        return [jax.tree.unflatten(self._tree, leaves) for leaves in own]
+    def close(self) -> None:
+        """Free the buffers."""
+        self._changing = []
 
-    def _joined(self, parts: Sequence[Any]) -> Any:
+    def _parts(self) -> tuple[Any, Any]:
+        return jax.tree.unflatten(self._tree, self._changing)
+
+    def _as_one(self, parts: Sequence[Any]) -> Any:
+        return _stacked(*parts) if self._shared else parts[0]
+
+    def _from_host(self, parts: Sequence[Any]) -> Any:
         return jax.tree.map(lambda *leaves: np.stack(leaves), *parts) if self._shared else parts[0]
 
 
@@ -71,8 +89,8 @@ def _stacked(*trees: Any) -> Any:
 
 
 @jax.jit
-def _lane(leaves: list[Array], lane: Array) -> list[Array]:
-    return [each[lane] for each in leaves]
+def _lane(tree: Any, lane: Array) -> Any:
+    return jax.tree.map(lambda leaf: leaf[lane], tree)
 
 
 def admit(priorities: Priorities, replay: Replay, new: Arrivals) -> Priorities:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -15,7 +15,7 @@ from jax import Array
 from offrl.algorithms import OnlineAgent
 from offrl.data import Dataset
 from offrl.errors import RunError
-from offrl.replay import Arrivals
+from offrl.replay import Arrivals, Replay
 from offrl.spec import MASK
 from offrl.training.buffer import Buffer, buffer_rows
 from offrl.training.checkpoint import Checkpoint
@@ -25,6 +25,11 @@ from offrl.training.session import BLOCK_SECONDS, Session
 
 if TYPE_CHECKING:
     from offrl.envs.collector import Collector, Step
+
+
+class _Seat(NamedTuple):
+    lanes: Lanes
+    lane: int
 
 
 class OnlineSession(Session):
@@ -53,8 +58,18 @@ class OnlineSession(Session):
         if not collector.begin(start.episodes):
             self.buffer.forget_episodes()
 
+    @property
+    def replay(self) -> Replay:
+        return (
+            self._replay if isinstance(self._replay, Replay) else self._replay.lanes.replay(self._replay.lane)
+        )
+
+    @replay.setter
+    def replay(self, replay: Replay) -> None:
+        self._replay: Replay | _Seat = replay
+
     def advance(self, stop: int) -> None:
-        for failure in self._advance_with([], stop).values():
+        for failure in self._advance_among([self], stop).values():
             raise failure
 
     def checkpoint(self) -> Checkpoint:
@@ -62,10 +77,10 @@ class OnlineSession(Session):
         buffer = saved.buffer | {"largest_reward": np.array(self.largest_reward, np.float64)}
         return replace(saved, buffer=buffer, episodes=self.collector.position())
 
-    def _advance_with(self, others: Sequence[Self], stop: int) -> dict[Session, RunError]:
-        sessions, failures = [self, *others], dict[Session, RunError]()
-        changing = [(each.carry, each.replay) for each in sessions]
-        lanes = Lanes(self.shape, changing, [each._fixed for each in sessions])
+    def _advance_among(self, sessions: Sequence[Self], stop: int) -> dict[Session, RunError]:
+        failures: dict[Session, RunError] = {}
+        lanes = _lanes_of(sessions)
+        lanes.start_from([each.carry for each in sessions])
         try:
             own = _learn(sessions, lanes)  # With nothing to learn, it still compiles and gives the actions.
             own = _act(sessions, lanes) if own is None else own
@@ -85,8 +100,8 @@ class OnlineSession(Session):
         finally:
             if any(each._waiting for each in sessions):
                 _learn(sessions, lanes)
-            for each, (carry, replay) in zip(sessions, lanes.split(), strict=True):
-                each.carry, each.replay = carry, replay
+            for each, carry in zip(sessions, lanes.carries(), strict=True):
+                each.carry = carry
         jax.block_until_ready(self.carry.totals)
         return failures
 
@@ -138,6 +153,18 @@ class OnlineSession(Session):
     def _updates_by(self, step: int) -> int:
         updates, steps = self._ratio
         return max(step - (self.agent.warmup_steps or 0), 0) * updates // steps
+
+
+def _lanes_of(sessions: Sequence[OnlineSession]) -> Lanes:
+    """Their buffers move only at the start, and when a trial has left."""
+    if isinstance(seat := sessions[0]._replay, _Seat) and seat.lanes.count == len(sessions):
+        return seat.lanes
+    lanes = Lanes(sessions[0].shape, [each.replay for each in sessions], [each._fixed for each in sessions])
+    if isinstance(seat, _Seat):
+        seat.lanes.close()  # Whoever left has been saved.
+    for lane, each in enumerate(sessions):
+        each._replay = _Seat(lanes, lane)
+    return lanes
 
 
 def _learn(sessions: Sequence[OnlineSession], lanes: Lanes) -> Array | None:

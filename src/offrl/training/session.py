@@ -197,8 +197,8 @@ class Session(ABC):
             "stay nearer to cloning, or look for wild values with `offrl inspect`."
         )
 
-    def _advance_with(self, others: Sequence[Self], stop: int) -> dict[Session, RunError]:
-        """And with it the `others` that share its program. It gives the failures that concern just one."""
+    def _advance_among(self, sessions: Sequence[Self], stop: int) -> dict[Session, RunError]:
+        """All the `sessions` that share its program. It gives the failures that concern just one."""
         self.advance(stop)
         return {}
 

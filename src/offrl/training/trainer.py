@@ -225,13 +225,13 @@ def drive(trainers: Sequence[Trainer], report: Report) -> None:
         for_each(Trainer.begin)
         while live := for_each(lambda trainer: trainer.end_if_due(interrupted.is_set())):
             # Online they may be a few steps apart, and none may pass an event.
-            lead, *others = sorted(live, key=lambda trainer: trainer.session.step)
+            lead = min(live, key=lambda trainer: trainer.session.step)
             session = lead.session
             before, started = session.step, time.perf_counter()
             with lead.guarded(interrupted):
                 stop = before + block + -(before + block) % (session.shape.block or 1)
                 stop = min(stop, lead.schedule.next_event(before))
-                failures = session._advance_with([each.session for each in others], stop)
+                failures = session._advance_among([each.session for each in live], stop)
                 seconds = time.perf_counter() - started
                 total_seconds += seconds
                 block = max(1, min(4 * block, int((session.step - before) * BLOCK_SECONDS / seconds)))

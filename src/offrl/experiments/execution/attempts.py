@@ -111,9 +111,9 @@ def _sessions(together: Sequence[TrialPlan], vectorised: bool, stack: ExitStack)
         if vectorised and not work.data.whole:
             return Cohort(trials, work.data).members
         return [offline_session(agent, start, work.data)]
-    first, *others = (_online(each, start, stack) for each, (_, start) in zip(together, trials, strict=True))
-    first._advance_with(others, 0)  # Compiles now, so that later calls time only the steps.
-    return [first, *others]
+    sessions = [_online(each, start, stack) for each, (_, start) in zip(together, trials, strict=True)]
+    sessions[0]._advance_among(sessions, 0)  # Compiles now, so that later calls time only the steps.
+    return sessions
 
 
 def _online(work: TrialPlan, start: Checkpoint, stack: ExitStack) -> OnlineSession:

@@ -47,12 +47,14 @@ def execute(work: Sequence[TrialPlan], placement: Placement, visible: bool) -> d
         try:
             while waiting or running:
                 while waiting and len(running) < (placement.workers or len(work)):
-                    if (logs := waiting[-1][0].logs) not in stored:
-                        if len(running) > _places(placement):  # Trials are queueing already.
-                            break
-                        stored = {logs: ray.put(waiting[-1][0].data)}
+                    if waiting[-1][0].logs not in stored and len(running) > _places(placement):
+                        break  # Trials are queueing already.
                     each, packed = waiting.pop()
-                    running[task.remote(packed, stored[logs], marker, home)] = each
+                    try:
+                        stored = stored if each.logs in stored else {each.logs: ray.put(each.data)}
+                        running[task.remote(packed, stored[each.logs], marker, home)] = each
+                    except InputError as error:  # Its logs have changed since they were checked.
+                        outcomes[each] = error
                 for finished in ray.wait(list(running), timeout=0.5)[0]:
                     outcomes[running.pop(finished)] = _outcome(finished)
                 look()

@@ -14,10 +14,11 @@ from offrl.experiments.plan import TrialPlan
 from offrl.machine import usable_cores
 from offrl.options.runs import Placement
 from offrl.training.buffer import buffer_rows
+from offrl.training.frame_store import ring_size
 from offrl.training.loop import on_accelerator
 from offrl.training.online_checks import bytes_of_a_step
 
-BUFFERS = 10**9  # The bytes that those of one cohort may take. A device holds them twice.
+BUFFERS = 10**9  # The bytes that those of one cohort may take. Regrouping holds them three times.
 
 
 def execute(
@@ -53,29 +54,24 @@ def cohorts(work: Sequence[TrialPlan], largest: int | None) -> Iterator[list[Tri
 
 
 def _likeness(plan: TrialPlan) -> Hashable:
-    agent, needs, buffer = plan.agent, plan.agent.needs(), None
+    agent, needs = plan.agent, plan.agent.needs()
     table = (
         plan.logs,
         needs,
         agent if needs.columns else None,
     )  # Any setting may enter an agent's own columns.
-    if plan.recipe.online:
-        online = as_online(agent, plan.spec)
-        buffer = online.updates_per_step, online.replay_capacity, online.replay_seed
-    return (
-        jax.tree.structure(agent),
-        plan.spec,
-        plan.recipe.task,
-        plan.steps,
-        plan.resumed_from,
-        table,
-        buffer,
-    )
+    alike = jax.tree.structure(agent), plan.spec, plan.recipe.task, max(plan.steps, plan.resumed_from), table
+    if not plan.recipe.online:
+        return alike, plan.steps, plan.resumed_from
+    online = as_online(agent, plan.spec)  # Each lane keeps its own step.
+    return alike, online.updates_per_step, online.replay_capacity, online.replay_seed
 
 
 def _most_lanes(plan: TrialPlan) -> int | None:
     """Offline trials share their table. Online each has its own."""
     if not plan.recipe.online:
         return None
-    rows = len(plan.data or ()) + buffer_rows(as_online(plan.agent, plan.spec), plan.data, plan.steps)
-    return max(1, BUFFERS // (rows * sum(bytes_of_a_step(plan.spec))))
+    logged, room = len(plan.data or ()), buffer_rows(as_online(plan.agent, plan.spec), plan.data, plan.steps)
+    row, frame = bytes_of_a_step(plan.spec)
+    frames = frame and logged + ring_size(plan.spec, room, plan.recipe.envs)
+    return max(1, BUFFERS // ((logged + room) * row + frames * frame))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from offrl import progress
+from offrl import interrupts, progress
 from offrl.algorithms import pace
 from offrl.assessment import Models
 from offrl.assessment.judging import judge_given
@@ -87,7 +87,7 @@ class Search:
             try_and_note(waiting.pop(0), self._maker(rivals=False))
         maker = self._maker(rivals=True)
         # NumPy's own threads would spin on the cores that the other candidates need.
-        with progress.phase("candidates", len(waiting)), threadpool_limits(1):
+        with progress.phase("candidates", len(waiting)), threadpool_limits(1), interrupts.never_lost():
             jobs = [partial(try_and_note, entrant, maker) for entrant in waiting]
             side_by_side(jobs, COPIES * self.look.data._bytes + COMPILING_BYTES)
 
