@@ -9,7 +9,7 @@ EPISODES, STEPS = 40, 60
 FLAGS = {"action": "valve", "cost": "cost", "episode": "batch"}
 
 
-def run_loop(act=None, *, changes=0.0, tunings=1, manual=0.0, hidden=0.0, noise=0.0, seed=0):
+def run_loop(act=None, *, changes=0.0, tunings=1, manual=0.0, hidden=0.0, noise=0.0, upsets=0.03, seed=0):
     """level' = 0.9 level + 0.1 (the valve a step ago) + w. The seed fixes all but the actions."""
     rng, n, rows = np.random.default_rng(seed), EPISODES, []
     target = rng.uniform(-1, 1, n)
@@ -22,7 +22,7 @@ def run_loop(act=None, *, changes=0.0, tunings=1, manual=0.0, hidden=0.0, noise=
         valve = np.where(np.isnan(held), total + gain * error - draught + noise * luck[3], held)
         valve = act(np.column_stack([level, target]))[:, 0] if act else valve
         total = np.where(np.isnan(held), total, held - gain * error)
-        following = 0.9 * level + 0.1 * (earlier + draught) + 0.03 * luck[0]
+        following = 0.9 * level + 0.1 * (earlier + draught) + upsets * luck[0]
         columns = {"batch": np.arange(n), "step": step, "level": level, "target": target, "error": error}
         rows.append(
             pd.DataFrame(columns | {"was": earlier, "valve": valve, "cost": (target - following) ** 2})

@@ -42,6 +42,11 @@ def test_a_steady_loop_identifies_nothing():
     assert (found.verdict, found.gain, outcomes(found)["variation"]) == ("inconclusive", None, "failed")
 
 
+def test_set_points_identify_nothing_in_a_loop_that_is_never_disturbed():
+    found = offrl.assess(brisk, loop_logs(changes=0.04, upsets=0))
+    assert (found.verdict, found.gain, outcomes(found)["variation"]) == ("inconclusive", None, "failed")
+
+
 def test_moves_that_answer_something_unlogged_are_no_excitation():
     found = offrl.assess(brisk, loop_logs(hidden=0.1))
     assert (found.verdict, found.gain, outcomes(found)["hidden inputs"]) == ("inconclusive", None, "failed")
