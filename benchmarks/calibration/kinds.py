@@ -67,6 +67,7 @@ KINDS = {
 }
 
 STEADY = {"changes": 0.0, "load": 6.0}
+PD = {"integral": False, "detuned": 1.0}
 HARDER_KINDS = {
     "PID, 3% noise": Kind(partial(Plant, noise=0.03)),
     "PID, set-point changes": Kind(Plant, exploited=True),
@@ -76,6 +77,13 @@ HARDER_KINDS = {
     "PID, nothing excites it": Kind(partial(Plant, **STEADY)),
     "PID, hidden feedforward": Kind(partial(Plant, **STEADY, wise=True)),
     "PID, operator sees the load": Kind(partial(Plant, **STEADY, manual=0.02, wise=True)),
+    "PID, moves cost": Kind(partial(Plant, wear=1.0), exploited=True),
+    "PD, fed forward": Kind(partial(Plant, **PD), exploited=True),
+    "PD, fed forward, never disturbed": Kind(partial(Plant, **PD, load=0, sensor_noise=0), exploited=True),
+    "PD, fed forward, effort costs": Kind(partial(Plant, **PD, effort=0.1), exploited=True),
+    "P alone, effort costs": Kind(
+        partial(Plant, integral=False, detuned=2, damping=0, feedforward=0, effort=0.3), exploited=True
+    ),
     "Dead time of 20 to 30 steps": Kind(
         lambda seed: Tank(seed, delay=20 + seed % 11, steps=200, episodes=60)
     ),

@@ -18,7 +18,11 @@ class Loop(Task):
     episodes: int = 60
     steps: int = 200
     load: float = 0.0  # The deviation of an unmeasured heat loss, which drifts.
-    integral: float = 1.0  # The share of the tuned integral action that is on.
+    integral: bool = True
+    damping: float = 2.0  # The derivative time, in steps.
+    feedforward: float = 1.0  # Without integral action, the share of a new set point that is fed forward.
+    effort: float = 0.0  # A cost on the square of the heater's distance from what holds 50 degrees,
+    wear: float = 0.0  # and on that of its move.
     set_points: tuple[float, float] = (35, 65)
     changes: float = 0.015  # The chance of a new set point on each step.
 
@@ -39,13 +43,14 @@ class Loop(Task):
 
     def step(self, s: State, action: np.ndarray, rng: Generator) -> tuple[np.ndarray, bool]:
         n, pipe = len(action), np.vstack([s["pipe"], action[:, 0]])
-        error = s["set_point"] - s["temperature"]
-        s["sum"] = (s["sum"] + self.integral * self.proportional / self.lag * error).clip(0, 100)
+        error, move = s["set_point"] - s["temperature"], action[:, 0] - s["heater"]
+        s["sum"] = (s["sum"] + self.proportional / self.lag * error).clip(0, 100)
         s["jacket"] = s["jacket"] + (self.gain * pipe[0] - s["loss"] - s["jacket"]) / 3
         s["before"], s["pipe"], s["heater"] = s["temperature"], pipe[1:], action[:, 0]
         s["temperature"] = s["temperature"] + (s["jacket"] - s["temperature"]) / self.lag
         s["loss"] = 0.99 * s["loss"] + self.load * np.sqrt(1 - 0.99**2) * rng.normal(size=n)
         cost = np.square(s["set_point"] - s["temperature"])
+        cost += self.effort * np.square(s["heater"] - 50 / self.gain) + self.wear * np.square(move)
         s["set_point"] = np.where(
             rng.random(n) < self.changes, rng.uniform(*self.set_points, n), s["set_point"]
         )
@@ -56,8 +61,11 @@ class Loop(Task):
 
     def operate(self, s: State, seen: np.ndarray) -> np.ndarray:
         error, rise = s["set_point"] - s["temperature"], s["temperature"] - s["before"]
-        level = s["sum"] if self.integral else s["set_point"] / self.gain
-        return (level + self.proportional * (error - 2 * rise))[:, None]
+        return (self.level(s) + self.proportional * (error - self.damping * rise))[:, None]
+
+    def level(self, s: State) -> np.ndarray:
+        """The controller's output where there is no error."""
+        return s["sum"] if self.integral else (50 + self.feedforward * (s["set_point"] - 50)) / self.gain
 
 
 @dataclass
@@ -128,7 +136,7 @@ class Plant(Loop):
 
     def operate(self, s: State, seen: np.ndarray) -> np.ndarray:
         error, rise = s["set_point"] - s["read"], s["read"] - s["read_before"]
-        automatic = s["sum"] + s["tuning"] * self.proportional * (error - 2 * rise)
+        automatic = self.level(s) + s["tuning"] * self.proportional * (error - self.damping * rise)
         automatic += 0.7 * s["loss"] * (self.wise and not self.manual)
         return np.where(np.isnan(s["by_hand"]), automatic, s["by_hand"]).clip(*self.limits)[:, None]
 
@@ -137,5 +145,5 @@ LOOPS = {
     "PID": Loop,
     "PID, unmeasured load": lambda seed: Loop(seed, load=6.0),
     "PID, load, last output logged": lambda seed: LoopWithOutput(seed, load=6.0),
-    "PD with feedforward": lambda seed: Loop(seed, integral=0.0),
+    "PD with feedforward": lambda seed: Loop(seed, integral=False),
 }

@@ -18,7 +18,6 @@ from offrl.models.arrays import joined
 from offrl.models.regression import least_squares, unexplained
 
 LEAST_VARIATION, LEAST_LAWFUL_VARIATION = 0.005, 0.0005  # Of an action's logged range.
-LEAST_DISTURBANCE = 0.002  # Of the deviation of a measurement's changes.
 LEAST_SURPRISE = 0.02  # The share of logged choices that the clone gets wrong.
 ABOVE_CHANCE = 0.1  # By which it must get them right, for there to be a usual choice.
 FRESH, PERSISTENT, STUCK = 0.1, 0.3, 0.9  # Correlations of its consecutive errors.
@@ -88,32 +87,12 @@ class Controller:
     @property
     def unidentified(self) -> np.ndarray:
         """For each code, whether the logs are silent on what other values would do."""
-        if self.laws and self._undisturbed:
-            return np.ones(len(self.variation), bool)
         if self.laws:
             # One law shows that even a small variation is real. A small difference between laws gives models
             # that agree with each other and are wrong.
             several = [each.are_several for each in self.laws] + [True] * int((~self.amounts).sum())
             return self.variation < np.where(several, LEAST_VARIATION, LEAST_LAWFUL_VARIATION)
         return (self.variation < LEAST_VARIATION) | (self.persistence > STUCK)
-
-    @cached_property
-    def _undisturbed(self) -> bool:
-        """Whether the process follows as exact a law as its controller.
-
-        Every member then learns the same model of their loop, and nothing shows how wrong it is outside it.
-        """
-        rows = np.flatnonzero(self._settled & self.episodes.followed)
-        rows = rows[:: 1 + len(rows) // ROWS]
-        causes, changes = (
-            self.structure.memory.at_least(ORDER).logged_cause(rows),
-            self.episodes.changes[rows],
-        )
-        if not changes.size or len(rows) < ROWS_PER_SLOPE * causes.shape[1]:
-            return False
-        return bool(
-            (unexplained(causes, changes).std(axis=0) < LEAST_DISTURBANCE * changes.std(axis=0)).all()
-        )
 
     @property
     def faults(self) -> float:

@@ -7,13 +7,15 @@ reproduce the log exactly, and a policy faces the disturbances that the logged c
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from offrl.assessment.episodes import Episodes, Window
-from offrl.assessment.memory import Memory
+from offrl.assessment.memory import ACTION, Memory
+from offrl.assessment.readings import FLAG, GAP, gaps, readings
 from offrl.assessment.structure import Structure
 from offrl.models.arrays import joined, library_of, with_columns
 from offrl.models.regression import Ensemble, fit_ensemble, least_squares
@@ -120,19 +122,22 @@ class Simulator:
                 memory.lags + 1,
             )
 
-        def trial_error(memory: Memory) -> float:
-            problem = inputs(memory), rewards[:, None], self.counts[:1]
+        def trial_error(tried: np.ndarray) -> float:
+            problem = tried, rewards[:, None], self.counts[:1]
             return float(np.exp(fit_ensemble(*problem, "squared", TRIAL_UPDATES, rng, tune=False).error))
 
         self.reward_memory = Memory.of(episodes, 0)
         if (longer := self.memory.at_least(REWARD_LAGS).at_most(episodes.horizon - 1)).lags:
-            unexplained = trial_error(self.reward_memory)
+            unexplained = trial_error(inputs(self.reward_memory))
             enough = min((1 - WORTH_A_PAST) * unexplained, unexplained - LEAST_FROM_A_PAST * rewards.var())
-            if enough > 0 and trial_error(longer) < enough:
+            if enough > 0 and trial_error(inputs(longer)) < enough:
                 self.reward_memory = longer
-        told, updates = inputs(self.reward_memory), int(self.effort * REWARD_UPDATES)
-        self.reward = fit_ensemble(told, rewards[:, None], self.counts, "squared", updates, rng)
-        predicted = self.reward(told)[..., 0]
+        logged, updates, told = inputs(self.reward_memory), int(self.effort * REWARD_UPDATES), None
+        if episodes.ties.set_points:
+            found = readings(episodes, logged, self._reward_sources(), trial_error)
+            told = found[np.arange(self.members) % len(found)]
+        self.reward = fit_ensemble(logged, rewards[:, None], self.counts, "squared", updates, rng, told=told)
+        predicted = self.reward(logged)[..., 0]
         self.best_reward, self.reward_residuals = max(rewards.max(), predicted.max()), rewards - predicted
 
     def slackened(self) -> Simulator:
@@ -234,20 +239,37 @@ class Simulator:
         return joined(cause, self.columns.features(following)[..., self.columns.amounts])
 
     def _event(self, window: Window, action: Any, following: Any) -> Any:
-        """What a reward or an early end may depend on. A reward may charge for moving an actuator."""
-        now, amounts = self.columns.features(window.frame), self.columns.amounts
-        pieces = [now, action]
+        return joined(*(values for values, _ in self._event_pieces(window, action, following)))
+
+    def _event_pieces(self, window: Window, action: Any, following: Any) -> Iterator[tuple[Any, Any]]:
+        """What a reward or an early end may depend on, and its sources. A reward may charge for a move."""
+        now, amounts, sources = (
+            self.columns.features(window.frame),
+            self.columns.amounts,
+            self.columns.sources,
+        )
+        yield from ((now, sources), (action, ACTION))
         if self.sees_next:
-            pieces += [then := self.columns.features(following), (then - now)[..., amounts]]
+            then = self.columns.features(following)
+            yield from ((then, sources), ((then - now)[..., amounts], amounts))
         if self.episodes.horizon > 1:
-            pieces += [window.actions[..., -1, :]]
+            yield window.actions[..., -1, :], ACTION
         if self.lags:  # A forecast from the past sees through sensor noise.
             change = self.memory.cause(window, action) @ self.trend
-            pieces += [now[..., amounts] + change * self.columns.inverse_deviation[amounts]]
-        return joined(*pieces)
+            yield now[..., amounts] + change * self.columns.inverse_deviation[amounts], amounts
+        if self.episodes.ties.set_points:
+            yield gaps(self.episodes, window.frame, following if self.sees_next else window.frame), GAP
+            yield action - window.previous, ACTION
 
     def _for_reward(self, event: Any, stops: Any, window: Window, memory: Memory) -> Any:
         return joined(event, stops[..., None], (window.step < self.lags)[..., None], memory.past(window))
+
+    def _reward_sources(self) -> np.ndarray:
+        """Of each input that `_for_reward` gives."""
+        episodes, memory, row = self.episodes, self.reward_memory, np.arange(1)
+        step = episodes.window(row, self.lags + 2), episodes.actions[row], episodes.following[row]
+        event = [np.broadcast_to(source, values.shape[-1]) for values, source in self._event_pieces(*step)]
+        return np.concatenate([*event, [FLAG, FLAG], memory.sources[memory.layout[1] > 0]])
 
 
 def redraw(now: np.ndarray, then: np.ndarray, happened: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -28,7 +28,7 @@ ROWS_AT_ONCE, SCORED_ROWS = 2048, 8000
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     mean: np.ndarray
-    inverse_deviation: np.ndarray
+    inverse_deviation: np.ndarray  # 0 for a constant, or for what a member is not told.
     weights: Any  # `Weights`, or others with their method `outputs`.
     loss: Loss
     error: float  # The logarithm of the first member's, on the rows that it left out.
@@ -55,7 +55,6 @@ class Ensemble:
 
 
 class _Problem(NamedTuple):
-    inputs: np.ndarray
     targets: np.ndarray
     linear_inputs: np.ndarray
     linear_only: np.ndarray
@@ -78,34 +77,40 @@ def fit_ensemble(
     *,
     linear_inputs: np.ndarray | bool = False,
     linear_only: np.ndarray | bool = False,
+    told: np.ndarray | None = None,
     tune: bool = True,
 ) -> Ensemble:
     """One member for each row of `counts`, which says how often it sees each row of the data.
 
     `linear_inputs` [inputs, outputs] marks the slopes that least squares finds before the network starts, so
     that a linear plant stays linear. The outputs marked `linear_only` get nothing from the network.
+    `told` [members, inputs] marks what each member reads, if not everything.
     """
     mean, inverse = standardisation(inputs)
-    standard, targets = (inputs - mean) * inverse, targets.astype(np.float32)
+    if told is not None:
+        inverse = inverse * told[:, None]
+    standard = np.broadcast_to((inputs - mean) * inverse, (len(counts), *inputs.shape))
     updates = min(updates, max(FEWEST_UPDATES, MOST_PASSES * len(inputs) // BATCH))
 
     marks = np.broadcast_to(linear_inputs, (inputs.shape[1], targets.shape[1]))
     problem = _Problem(
-        standard, targets, marks, np.broadcast_to(linear_only, targets.shape[1]), loss, updates
+        targets.astype(np.float32), marks, np.broadcast_to(linear_only, targets.shape[1]), loss, updates
     )
 
-    def members(*wanted: tuple[np.ndarray, float]) -> list[_Member]:
+    def members(*wanted: tuple[int, float]) -> list[_Member]:
         own = rng.spawn(len(wanted))
-        return side_by_side([partial(_fit_member, problem, *each, own.pop()) for each in wanted])
+        return side_by_side(
+            [partial(_fit_member, problem, standard[i], counts[i], pull, own.pop()) for i, pull in wanted]
+        )
 
     first, sparsity = list[_Member](), LIGHT
     with progress.phase("modelling", len(counts) + tune):
         if tune:
-            light, heavy = members((counts[0], LIGHT), (counts[0], HEAVY))
+            light, heavy = members((0, LIGHT), (0, HEAVY))
             first, sparsity = (
                 ([heavy], HEAVY) if heavy.error < light.error - WORTH_HEAVY else ([light], LIGHT)
             )
-        rest = members(*((each, sparsity) for each in counts[len(first) :]))
+        rest = members(*((i, sparsity) for i in range(len(first), len(counts))))
     weights, errors = zip(*first, *rest, strict=True)
     stacked = Weights(*(np.stack(arrays, dtype=np.float32) for arrays in zip(*weights, strict=True)))
     return Ensemble(mean, inverse, stacked, loss, errors[0])
@@ -166,9 +171,11 @@ class GrowingFit:
             self.basis, self.left = np.hstack([self.basis, added]), self.left - added @ (added.T @ self.left)
 
 
-def _fit_member(problem: _Problem, count: np.ndarray, sparsity: float, rng: np.random.Generator) -> _Member:
+def _fit_member(
+    problem: _Problem, inputs: np.ndarray, count: np.ndarray, sparsity: float, rng: np.random.Generator
+) -> _Member:
     """A network learns what least squares leaves, and is trusted as far as that helps on left-out rows."""
-    inputs, targets, linear_inputs, linear_only, loss, updates = problem
+    targets, linear_inputs, linear_only, loss, updates = problem
     rows, left_out = np.repeat(np.arange(len(count)), count), np.flatnonzero(count == 0)
     rows, left_out = (each if len(each) else np.arange(len(count)) for each in (rows, left_out))
     left_out, outputs = rng.permutation(left_out)[:SCORED_ROWS], targets.shape[1]
