@@ -125,8 +125,9 @@ def _fixed_actions(logs: _Columns) -> Iterator[str]:
     if fixed.any():
         listed = ", ".join(name for name, is_fixed in zip(logs.acted.names, fixed, strict=True) if is_fixed)
         yield (
-            f"These actions barely vary given the observation: {listed}. The logs do not show what other "
-            "choices would do, so a policy can do little but copy them. Log some deliberate variation."
+            f"These actions barely vary given the observation: {listed}. Unless set points were changed, the "
+            "logs do not show what other choices would do, and a policy can do little but copy them. "
+            "Log some deliberate variation."
         )
 
 
