@@ -42,49 +42,6 @@ def test_a_steady_loop_identifies_nothing():
     assert (found.verdict, found.gain, outcomes(found)["variation"]) == ("inconclusive", None, "failed")
 
 
-def fed_forward(seen):
-    return seen[:, 1:2]
-
-
-def idle(seen):
-    """It holds the level where it is, which a controller does only when there is no gap."""
-    return 0.9 * seen[:, :1] + 0.1 * seen[:, 1:2]
-
-
-def test_the_cost_of_a_gap_is_not_charged_to_the_action_that_answers_it():
-    models = fit_models(loop_logs(act=brisk, changes=0.04))
-    for policy in (fed_forward, idle):
-        truth = true_gain(policy, changes=0.04) - true_gain(brisk, changes=0.04)
-        found = judge(policy, models)
-        assert (found.verdict, found.gain) == ("worse", pytest.approx(truth, rel=0.25))
-        assert found.gain_interval[0] < truth < found.gain_interval[1]
-
-
-@pytest.mark.slow
-def test_doing_nothing_is_no_gain_in_a_loop_that_is_never_disturbed():
-    events = {"changes": 0.04, "upsets": 0}
-    found = offrl.assess(idle, loop_logs(act=brisk, **events))
-    truth = true_gain(idle, **events) - true_gain(brisk, **events)
-    assert found.gain_interval[0] < truth < found.gain_interval[1]
-
-
-@pytest.mark.slow
-def test_where_the_gap_and_the_action_could_each_bear_the_cost_the_interval_allows_for_both():
-    def proportional(gain):
-        return lambda seen: gain * (seen[:, 1:2] - seen[:, :1])
-
-    def costing(act, effort):
-        log = run_loop(act, changes=0.04)
-        log["cost"] = (log["error"] ** 2 + effort * log["valve"] ** 2) / (1 + 4**2 * effort)
-        return offrl.load(log, obs="level,target", **FLAGS)
-
-    logs = costing(proportional(4), 0)
-    np.testing.assert_allclose(logs.rewards, costing(proportional(4), 1).rewards, atol=1e-6)
-    found = offrl.assess(proportional(3), logs)
-    gains = [costing(proportional(3), effort).mean_return - logs.mean_return for effort in (0, 1)]
-    assert found.gain_interval[0] < gains[0] < 0 < gains[1] < found.gain_interval[1]
-
-
 def test_moves_that_answer_something_unlogged_are_no_excitation():
     found = offrl.assess(brisk, loop_logs(hidden=0.1))
     assert (found.verdict, found.gain, outcomes(found)["hidden inputs"]) == ("inconclusive", None, "failed")

@@ -107,7 +107,7 @@ class Episodes:
     @cached_property
     def columns(self) -> Columns:
         following = self.frames if self.horizon == 1 else self.following
-        return Columns.of(self.spec, self.frames, following, self.ties.columns)
+        return Columns.of(self.spec, self.frames, following, self.ties)
 
     @cached_property
     def changes(self) -> np.ndarray:
@@ -117,7 +117,7 @@ class Episodes:
     @cached_property
     def ties(self) -> Ties:
         if self.horizon == 1 or not self.followed.any():
-            return Ties({}, {}, {})
+            return Ties({}, {}, {}, {})
         actions = np.zeros((len(self.data), 0), np.float32) if self.discrete else self.data.actions
         logged = self.frames, actions, self.data.rewards, self.following, self.step
         return Ties.of(*(each[self.followed] for each in logged))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offrl.assessment.ties import Ties
 from offrl.data.conditions import newest
 from offrl.models.arrays import joined, library_of, with_columns
 from offrl.spec import MASK, Observations, Part, Spec
@@ -48,10 +49,13 @@ class Limits(NamedTuple):
     high: np.ndarray
 
     @staticmethod
-    def around(values: np.ndarray, overhang: float) -> Limits:
-        """Each column's range, widened except where values pile up at its end, which shows a real limit."""
+    def around(values: np.ndarray, overhang: float, steered: np.ndarray | bool = False) -> Limits:
+        """Each column's range, widened except where values pile up at its end, which shows a real limit.
+
+        One that is `steered` to a set point piles up there, and may still go further.
+        """
         low, high = values.min(axis=0), values.max(axis=0)
-        slack, pile = overhang * (high - low), max(3, len(values) // 1000)
+        slack, pile = overhang * (high - low), np.where(steered, np.inf, max(3, len(values) // 1000))
         return Limits(
             np.where((values == low).sum(axis=0) >= pile, low, low - slack),
             np.where((values == high).sum(axis=0) >= pile, high, high + slack),
@@ -83,14 +87,13 @@ class Columns:
     labels: tuple[Label, ...]
 
     @staticmethod
-    def of(spec: Spec, frames: np.ndarray, following: np.ndarray, tied: list[int]) -> Columns:
-        """The `tied` columns follow rules of their own."""
+    def of(spec: Spec, frames: np.ndarray, following: np.ndarray, ties: Ties) -> Columns:
         both = np.concatenate([frames, following])
         distinct = [np.unique(column) for column in both.T]
         categories = _category_columns(spec)
         few = np.array([len(values) <= FEW_VALUES or i in categories for i, values in enumerate(distinct)])
         changes = (frames != following).any(axis=0)
-        changes[tied] = False
+        changes[ties.columns] = False  # They follow rules of their own.
         amounts = np.flatnonzero(changes & ~few)
 
         varies = np.array([len(values) > 1 and i not in categories for i, values in enumerate(distinct)])
@@ -101,7 +104,7 @@ class Columns:
             inverse_deviation=inverse.astype(np.float32),
             one_hot=(pairs[:, 0].astype(int), pairs[:, 1]),
             amounts=amounts,
-            limits=Limits.around(following[:, amounts], OVERHANG),
+            limits=Limits.around(following[:, amounts], OVERHANG, np.isin(amounts, [*ties.targets.values()])),
             whole=(both[:, amounts] % 1 == 0).all(axis=0),
             angles=_angles(both, amounts),
             labels=_labels(both, np.flatnonzero(changes & few)),

@@ -11,20 +11,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from enum import IntEnum
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from offrl.assessment.episodes import Episodes
 from offrl.assessment.memory import ACTION
-from offrl.models.arrays import joined
 from offrl.models.regression import standardisation, unexplained
 
 WORTH_A_TOPIC, LEAST_FROM_A_TOPIC = 0.1, 0.001  # The shares of the error and of the variance to be explained.
 # The freedom from the gaps that actions need for a cost on them to show, and for its share to be clear.
 # With less, either may bear all of the cost.
 TO_SHOW_A_COST, TO_SHARE_A_COST = 0.01, 0.2
-GAP, FLAG = -2, -3  # Like ACTION, the sources of inputs that are no column of a frame.
+FEWEST_ROWS = 100
+GAP, MOVE, FLAG = -2, -3, -4  # Like ACTION, the sources of inputs that are no column of a frame.
 
 
 class Topic(IntEnum):
@@ -35,13 +34,6 @@ class Topic(IntEnum):
 
 _MAIN = Topic.GAPS, Topic.ACTIONS, Topic.MEASUREMENTS
 TRIED: list[tuple[Topic, ...]] = [*combinations(_MAIN, 1), *combinations(_MAIN, 2), tuple(Topic)]
-
-
-def gaps(episodes: Episodes, frame: Any, following: Any) -> Any:
-    """From each set point, before the step, across it and after it."""
-    set_points, measured = np.array(list(episodes.ties.set_points.items())).T
-    moments = (frame, frame), (frame, following), (following, following)
-    return joined(*(first[..., set_points] - second[..., measured] for first, second in moments))
 
 
 def readings(
@@ -55,24 +47,26 @@ def readings(
     fitting = [each for each in TRIED if errors[each] <= enough]
     found = [each for each in fitting if len(each) == len(fitting[0])]
     charges_both = any({Topic.GAPS, Topic.ACTIONS} <= set(each) for each in found)
-    if _freedom_of_actions(episodes, inputs, topics) < (TO_SHARE_A_COST if charges_both else TO_SHOW_A_COST):
+    if _freedom_of_actions(episodes, inputs, sources) < (TO_SHARE_A_COST if charges_both else TO_SHOW_A_COST):
         others = (Topic.MEASUREMENTS,) if Topic.MEASUREMENTS in found[0] else ()
         found = [(Topic.GAPS, *others), (Topic.ACTIONS, *others)]
     return np.array([told[each] for each in found])
 
 
 def _topics(episodes: Episodes, sources: np.ndarray) -> np.ndarray:
-    kinds = sources == GAP, sources == ACTION, sources == FLAG, np.isin(sources, episodes.ties.columns)
+    tied = np.isin(sources, [*episodes.ties.columns, *episodes.ties.targets])
+    kinds = sources == GAP, np.isin(sources, [ACTION, MOVE]), sources == FLAG, tied
     return np.select(kinds, [Topic.GAPS, Topic.ACTIONS, Topic.ALWAYS, Topic.TIED], Topic.MEASUREMENTS)
 
 
-def _freedom_of_actions(episodes: Episodes, inputs: np.ndarray, topics: np.ndarray) -> float:
+def _freedom_of_actions(episodes: Episodes, inputs: np.ndarray, sources: np.ndarray) -> float:
     """The least share of an action's or a move's variance that the gaps leave. A P controller has none."""
-    at_a_limit = (np.abs(episodes.actions) >= 1 - 1e-6) & ~episodes.chosen
-    free = inputs[(episodes.step > 0) & ~at_a_limit.any(axis=1)]
-    if not len(free):
-        return 1.0
-    mean, inverse = standardisation(free)
-    standard = (free - mean) * inverse
-    actions = standard[:, (topics == Topic.ACTIONS) & (inverse > 0)]
-    return float(unexplained(standard[:, topics == Topic.GAPS], actions).var(axis=0).min(initial=1))
+    gaps, shares = inputs[:, sources == GAP], [1.0]
+    gaps = gaps * standardisation(gaps)[1]
+    for action, move, chosen in zip(
+        episodes.actions.T, inputs[:, sources == MOVE].T, episodes.chosen, strict=True
+    ):
+        free = (episodes.step > 0) & (chosen | (np.abs(action) < 1 - 1e-6))
+        varied = (each[free] for each in (action, move) if free.sum() > FEWEST_ROWS and np.ptp(each[free]))
+        shares += [unexplained(gaps[free], each).var() / each.var() for each in varied]
+    return min(shares)

@@ -15,8 +15,10 @@ import numpy as np
 
 from offrl.assessment.episodes import Episodes, Window
 from offrl.assessment.memory import ACTION, Memory
-from offrl.assessment.readings import FLAG, GAP, gaps, readings
+from offrl.assessment.readings import FLAG, GAP, MOVE, readings
+from offrl.assessment.small_costs import SmallCosts
 from offrl.assessment.structure import Structure
+from offrl.assessment.ties import gaps_from
 from offrl.models.arrays import joined, library_of, with_columns
 from offrl.models.regression import Ensemble, fit_ensemble, least_squares
 
@@ -133,11 +135,16 @@ class Simulator:
             if enough > 0 and trial_error(inputs(longer)) < enough:
                 self.reward_memory = longer
         logged, updates, told = inputs(self.reward_memory), int(self.effort * REWARD_UPDATES), None
-        if episodes.ties.set_points:
-            found = readings(episodes, logged, self._reward_sources(), trial_error)
+        if episodes.ties.targets:
+            found = readings(episodes, logged, sources := self._reward_sources(), trial_error)
             told = found[np.arange(self.members) % len(found)]
         self.reward = fit_ensemble(logged, rewards[:, None], self.counts, "squared", updates, rng, told=told)
-        predicted = self.reward(logged)[..., 0]
+        predicted, self.small_costs = self.reward(logged)[..., 0], None
+        if episodes.ties.targets:
+            self.small_costs = SmallCosts.fit(
+                logged, episodes.actions, sources, rewards - predicted, self.counts
+            )
+            predicted = predicted + self.small_costs(logged, episodes.actions)
         self.best_reward, self.reward_residuals = max(rewards.max(), predicted.max()), rewards - predicted
 
     def slackened(self) -> Simulator:
@@ -173,7 +180,7 @@ class Simulator:
         if self.can_stop:
             now, then = (joined(1 - each, each) for each in (self.stop(event), self.stop_chances[at]))
             stops = redraw(now, then, self.episodes.stops[luck.rows][..., None] == [False, True], rng) == 1
-        return Step(frame, self._reward(event, stops, window, luck), stops, doubted)
+        return Step(frame, self._reward(event, action, stops, window, luck), stops, doubted)
 
     def smooth_step(self, window: Window, action: Any, luck: Luck) -> Step:
         """A step that JAX can differentiate. Labels go as they were logged, and `stops` is a chance."""
@@ -182,7 +189,7 @@ class Simulator:
             frame = with_columns(frame, label.columns, luck.logged[1][..., label.columns])
         event = self._event(window, action, frame)
         stops = self.stop(event)[..., 0] if self.can_stop else 0 * luck.reward
-        return Step(frame, self._reward(event, stops, window, luck), stops, doubted)
+        return Step(frame, self._reward(event, action, stops, window, luck), stops, doubted)
 
     def forecast(self, window: Window, rows: np.ndarray, rng: np.random.Generator) -> Step:
         """The step with the actions of some logged rows, and no luck in the amounts or the reward."""
@@ -231,8 +238,11 @@ class Simulator:
         """Each member's change and its spread, and whether it is doubted."""
         return *self.change.with_spread(cause), np.zeros(cause.shape[:-1], bool)
 
-    def _reward(self, event: Any, stops: Any, window: Window, luck: Luck) -> Any:
-        expected = self.reward(self._for_reward(event, stops, window, self.reward_memory))[..., 0]
+    def _reward(self, event: Any, action: Any, stops: Any, window: Window, luck: Luck) -> Any:
+        inputs = self._for_reward(event, stops, window, self.reward_memory)
+        expected = self.reward(inputs)[..., 0]
+        if self.small_costs:
+            expected = expected + self.small_costs(inputs, action)
         return expected.clip(max=self.best_reward) + luck.reward
 
     def _with_amounts(self, cause: np.ndarray, following: np.ndarray) -> np.ndarray:
@@ -257,9 +267,9 @@ class Simulator:
         if self.lags:  # A forecast from the past sees through sensor noise.
             change = self.memory.cause(window, action) @ self.trend
             yield now[..., amounts] + change * self.columns.inverse_deviation[amounts], amounts
-        if self.episodes.ties.set_points:
-            yield gaps(self.episodes, window.frame, following if self.sees_next else window.frame), GAP
-            yield action - window.previous, ACTION
+        if targets := self.episodes.ties.targets:
+            yield gaps_from(targets, window.frame, following if self.sees_next else window.frame), GAP
+            yield action - window.previous, MOVE
 
     def _for_reward(self, event: Any, stops: Any, window: Window, memory: Memory) -> Any:
         return joined(event, stops[..., None], (window.step < self.lags)[..., None], memory.past(window))

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from offrl.models.arrays import joined, library_of, with_columns
+from offrl.models.regression import unexplained
 
 LONGEST_LAG, PROBES, ROWS = 64, 8, 20_000
-MOST_CHANGES = 0.1  # The share of steps on which a set point may change.
+MOST_CHANGES, MOST_RAMPING = 0.1, 0.9  # The shares of steps on which a set point, or any target, may change.
 FOLLOWS = 0.5  # The most that its squared gap from a measurement may be, over that of unrelated columns.
 CHARGED = 0.3  # The least correlation of that gap with the cost.
 ROUNDING = 0.01  # Of a logged gap, over its deviation.
@@ -19,7 +20,8 @@ ROUNDING = 0.01  # Of a logged gap, over its deviation.
 
 @dataclass(frozen=True, eq=False)
 class Ties:
-    set_points: dict[int, int]  # The measurement that is held to each.
+    targets: dict[int, int]  # The measurement that is held to each.
+    set_points: dict[int, int]  # Those that seldom change. One that ramps is modelled as a measurement is.
     gaps: dict[int, tuple[int, int]]  # The first column less the second.
     copies: dict[int, tuple[int, int]]  # The source, where actions count after the columns, and the lag.
 
@@ -29,8 +31,10 @@ class Ties:
     ) -> Ties:
         copies = _copies(np.hstack([frames, actions]), following, step)
         rows = slice(None, None, 1 + len(frames) // ROWS)
-        set_points = _set_points(frames[rows], following[rows], rewards[rows], copies)
-        return Ties(set_points, _gaps(frames[rows], set_points), copies)
+        targets = _targets(frames[rows], following[rows], rewards[rows], copies)
+        steady = (frames[rows] != following[rows]).mean(axis=0) <= MOST_CHANGES
+        set_points = {column: targets[column] for column in sorted(targets) if steady[column]}
+        return Ties(targets, set_points, _gaps(frames[rows], set_points), copies)
 
     @property
     def columns(self) -> list[int]:
@@ -85,23 +89,41 @@ def _copies(signals: np.ndarray, following: np.ndarray, step: np.ndarray) -> dic
     return copies
 
 
-def _set_points(
+def _targets(
     frames: np.ndarray, following: np.ndarray, rewards: np.ndarray, copies: dict[int, tuple[int, int]]
 ) -> dict[int, int]:
-    """One seldom changes, a measurement follows it in the same units, and the gap between them is charged."""
+    """One is often held, a measurement follows it in the same units, and the gap between them is charged.
+
+    A loop that costs little shows only in what the dearer ones leave of the cost.
+    """
     changes, variances = (frames != following).mean(axis=0), frames.var(axis=0, dtype=float)
-    found: dict[int, int] = {}
-    own = (variances > 0) & ~np.isin(np.arange(len(changes)), list(copies)) & (np.ptp(rewards) > 0)
-    steady, moving = (
-        np.flatnonzero(own & (changes <= MOST_CHANGES)),
-        np.flatnonzero(own & (changes > MOST_CHANGES)),
-    )
-    for column, measured in product(steady.tolist(), moving.tolist()):
-        gaps = np.abs(frames[:, measured] - frames[:, column], dtype=float)
-        close = np.square(gaps).mean() < FOLLOWS * (variances[column] + variances[measured])
-        if close and gaps.std() and np.corrcoef(gaps, -rewards)[0, 1] > CHARGED:
-            found.setdefault(column, measured)
+    own = (variances > 0) & ~np.isin(np.arange(len(changes)), list(copies))
+    held, moving = own & (changes <= MOST_RAMPING), own & (changes > MOST_CHANGES)
+    close = cdist(frames.T, frames.T, "sqeuclidean") / len(frames) < FOLLOWS * np.add.outer(*[variances] * 2)
+    pairs = np.argwhere(np.outer(held, moving) & np.less.outer(changes, changes) & close).tolist()
+    found, left = dict[int, int](), -rewards
+
+    def charged(pair: list[int]) -> float:
+        gap, steady = np.abs(frames[:, pair[0]] - frames[:, pair[1]]), changes[pair[0]] <= MOST_CHANGES
+        return max(_correlation(gap, left), steady * _correlation(gap, -rewards))
+
+    while pairs and charged(best := max(pairs, key=charged)) > CHARGED:
+        found[best[0]], pairs = best[1], [pair for pair in pairs if pair[0] not in best]
+        gaps = np.abs(gaps_from(found, frames, following))
+        gaps = gaps / (gaps.max(axis=0) + 1e-30)
+        left = unexplained(np.hstack([gaps, gaps**2]), -rewards)
     return found
+
+
+def gaps_from(targets: dict[int, int], frame: Any, following: Any) -> Any:
+    """Of each target's measurement: before the step, across it and after it."""
+    wanted, measured = np.array(list(targets.items())).T
+    moments = (frame, frame), (frame, following), (following, following)
+    return joined(*(first[..., wanted] - second[..., measured] for first, second in moments))
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else 0.0
 
 
 def _gaps(frames: np.ndarray, set_points: dict[int, int]) -> dict[int, tuple[int, int]]:
