@@ -46,7 +46,7 @@ def rules(kind: type[Plant], seed: int, folder: Path) -> Iterator[list[object]]:
     logs, started = logged(plant, 209, seed, plant.usual_noise()), time.perf_counter()
     found, seconds = auto(plant, [logs], folder / "auto", seed), time.perf_counter() - started
     ran, usual = (
-        plant.run(deployed(offrl.export(found.policy, folder / "p.onnx")), *TRUTH),
+        plant.run(deployed(offrl.export(found.policy, folder / "p.onnx"), plant), *TRUTH),
         true_return(plant, plant.pi()),
     )
     gain, tuned = ran.returns.mean() - usual, true_return(plant, plant.pi(plant.tuned(seed))) - usual
@@ -70,7 +70,7 @@ def limits(kind: type[Plant], seed: int, folder: Path) -> Iterator[list[object]]
     controls = (
         plant.pi(),
         plant.pi(plant.tuned(seed)),
-        deployed(offrl.export(found.policy, folder / "p.onnx")),
+        deployed(offrl.export(found.policy, folder / "p.onnx"), plant),
     )
     usual, best, own = (plant.run(each, *TRUTH) for each in controls)
     rates = [f"{plant.breach_rate(each):.2%}" for each in (usual, best, own)]
@@ -84,18 +84,21 @@ def experiments(kind: type[Plant], seed: int, folder: Path) -> Iterator[list[obj
     """First | Episodes | Noise | Foreseen cost | True cost | Then | True gain"""
     plant = kind()
     old = logged(plant, 12, seed)
-    first = auto(plant, [old], folder / "first", seed)
+    first, usual = auto(plant, [old], folder / "first", seed), true_return(plant, plant.pi())
+
+    def true_gain(found: offrl.Auto) -> float:
+        return true_return(plant, deployed(offrl.export(found.policy, folder / "p.onnx"), plant)) - usual
+
     if (proposal := first.assessment.next_experiment) is None:
-        yield [first.verdict, *"-" * 6]
+        yield [first.verdict, *"-" * 5, true_gain(first)]
         return
     new = logged(plant, proposal.episodes, seed + 1000, proposal.noise, first=12)
-    then, usual = auto(plant, [old, new], folder / "then", seed), true_return(plant, plant.pi())
-    gain = true_return(plant, deployed(offrl.export(then.policy, folder / "p.onnx"))) - usual
+    then = auto(plant, [old, new], folder / "then", seed)
     cost, noise = (
         usual - true_return(plant, plant.pi(noise=proposal.noise)),
         ", ".join(map(str, proposal.noise.values())),
     )
-    yield [first.verdict, proposal.episodes, noise, proposal.cost, cost, then.verdict, gain]
+    yield [first.verdict, proposal.episodes, noise, proposal.cost, cost, then.verdict, true_gain(then)]
 
 
 def rounds(kind: type[Plant], seed: int, folder: Path) -> Iterator[list[object]]:
@@ -109,9 +112,9 @@ def rounds(kind: type[Plant], seed: int, folder: Path) -> Iterator[list[object]]
     for number in 1, 2, 3:
         found = auto(plant, logs, folder / str(number), seed)
         running = found if found.onnx else running
-        ran = plant.run(deployed(running.onnx) if running else plant.pi(), 30, seed + 1000 * number)
+        ran = plant.run(deployed(running.onnx, plant) if running else plant.pi(), 30, seed + 1000 * number)
         logs.append(plant.table(ran, 30 * number))
-        now = true_return(plant, deployed(running.onnx) if running else plant.pi())
+        now = true_return(plant, deployed(running.onnx, plant) if running else plant.pi())
         seen = offrl.monitor((running or found).policy_path, logs[-1], before=logs[0])
         watched = (
             f"{seen.applied:.0%}",
@@ -136,7 +139,7 @@ def monitor(kind: type[Plant], seed: int, folder: Path) -> Iterator[list[object]
     for name, number, make, applied in cases:
         results = []
         for later, (first, second) in ((make(), rng.integers(2**31, size=2)) for _ in range(number)):
-            control = (lambda later=later: deployed(onnx)) if applied else later.pi
+            control = (lambda later=later: deployed(onnx, plant)) if applied else later.pi
             after = later.table(later.run(control(), 30, second), 60)
             seen = offrl.monitor(found.policy, after, before=logged(plant, 60, first))
             truth, (low, high) = (
