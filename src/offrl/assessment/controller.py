@@ -169,7 +169,7 @@ class Controller:
         if not self.amounts.any() or np.median(episodes.lengths) < SHORTEST_INTEGRAL:
             return None
         inputs = episodes.at_rows(lambda window, rows: self._integral_inputs(window, expected[rows]), ORDER)
-        at_bound = (np.abs(episodes.actions) >= 1 - 1e-6)[:, self.amounts].any(axis=1)
+        at_bound = np.any(episodes.at_limit[:, self.amounts], axis=1)
         ramping = self.brakes.held_back[:, np.isfinite(self.brakes.reach)].any(axis=1)
         spell = (_around(at_bound) > 1) | (_around(ramping) > SPELL)
         free = ~spell & ~at_bound & self.clone.free

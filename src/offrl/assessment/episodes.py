@@ -126,6 +126,11 @@ class Episodes:
     def actions(self) -> np.ndarray:
         return self.code(self.data.actions)
 
+    @cached_property
+    def at_limit(self) -> np.ndarray:
+        """[rows, codes]: at either end of its logged range, as a choice always is."""
+        return np.abs(self.actions) >= 1 - 1e-6
+
     def code(self, actions: Any) -> Any:
         """A discrete action becomes one-hot. Amounts run from -1 to 1 over their logged range."""
         if not self.codes:

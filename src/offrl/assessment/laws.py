@@ -51,7 +51,7 @@ def find_laws(
 ) -> Laws | None:
     """None unless they account for the logs. `moves` is the part of the action that excites the process."""
     values, late = episodes.actions[:, action], episodes.step >= ORDER
-    at_limit = np.abs(values) >= 1 - 1e-6
+    at_limit = episodes.at_limit[:, action]
     stopped = at_limit | braked
     limited = _spread(stopped, 0, ORDER)  # A law then reads an output that is not the one it asked for.
     held = late & (values == np.roll(values, 1)) & ~stopped

@@ -63,10 +63,10 @@ def _freedom_of_actions(episodes: Episodes, inputs: np.ndarray, sources: np.ndar
     """The least share of an action's or a move's variance that the gaps leave. A P controller has none."""
     gaps, shares = inputs[:, sources == GAP], [1.0]
     gaps = gaps * standardisation(gaps)[1]
-    for action, move, chosen in zip(
-        episodes.actions.T, inputs[:, sources == MOVE].T, episodes.chosen, strict=True
+    unhindered = (episodes.step > 0)[:, None] & (episodes.chosen | ~episodes.at_limit)
+    for action, move, free in zip(
+        episodes.actions.T, inputs[:, sources == MOVE].T, unhindered.T, strict=True
     ):
-        free = (episodes.step > 0) & (chosen | (np.abs(action) < 1 - 1e-6))
         varied = (each[free] for each in (action, move) if free.sum() > FEWEST_ROWS and np.ptp(each[free]))
         shares += [unexplained(gaps[free], each).var() / each.var() for each in varied]
     return min(shares)
