@@ -38,6 +38,14 @@ def test_impossible_choices_are_refused(alternating, answer, message):
         judge(lambda seen: np.tile(answer, (len(seen), 1)), alternating)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"), [({"history": 2}, "already loaded"), ({"sead": 1}, "no option 'sead'")]
+)
+def test_keywords_that_loaded_logs_cannot_take_are_refused_by_their_cause(options, message):
+    with pytest.raises(offrl.InputError, match=message):
+        offrl.assess(regulate(0), plant_logs(), **options)
+
+
 def test_models_are_fitted_to_a_dataset_and_not_to_its_source():
     with pytest.raises(offrl.InputError, match=r"offrl\.load"):
         fit_models(run_plant(regulate(0), 2, seed=0, noise=1))

@@ -51,5 +51,6 @@ def load_as_remembered(
     if not isinstance(data, Dataset):
         return load(data, schema=settle(applying_to(find(data), remembered), schema, options).to_json())
     if schema or options:
+        settle(options)  # A keyword that is no table option at all gets its own message.
         raise InputError("These logs are already loaded. Give the table options to `offrl.load` instead.")
     return data
