@@ -120,7 +120,7 @@ class Episodes:
             return Ties({}, {}, {}, {})
         actions = np.zeros((len(self.data), 0), np.float32) if self.discrete else self.data.actions
         logged = self.frames, actions, self.data.rewards, self.following, self.step
-        return Ties.of(*(each[self.followed] for each in logged))
+        return Ties.of(*(each[self.followed] for each in logged), before_ends=self.frames[self.stops])
 
     @cached_property
     def actions(self) -> np.ndarray:

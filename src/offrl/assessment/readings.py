@@ -1,9 +1,9 @@
-"""What each member's model of the reward is told, where the logs have set points.
+"""What each member's models of the reward and of early ends are told, where the logs have set points.
 
 A controller answers the gap from its set point, so the action, the gap and the measurement can each stand in
-for another. A model told of all three may charge the gap's cost to the action, and a policy then seems to
-gain by doing nothing. So a member is told only of as few topics as explain the reward. Where several such
-readings explain it, the members take different ones, and so disagree wherever the logs cannot say.
+for another. A model told of all three may blame the action for what the gap costs or trips, and a policy then
+seems to gain by doing nothing. So a member is told only of as few topics as explain the outcome. Where
+several such readings do, the members take different ones, and so disagree wherever the logs cannot say.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ from offrl.assessment.episodes import Episodes
 from offrl.assessment.memory import ACTION
 from offrl.models.regression import standardisation, unexplained
 
-WORTH_A_TOPIC, LEAST_FROM_A_TOPIC = 0.1, 0.001  # The shares of the error and of the variance to be explained.
 # The freedom from the gaps that actions need for a cost on them to show, and for its share to be clear.
 # With less, either may bear all of the cost.
 TO_SHOW_A_COST, TO_SHARE_A_COST = 0.01, 0.2
@@ -37,20 +36,25 @@ TRIED: list[tuple[Topic, ...]] = [*combinations(_MAIN, 1), *combinations(_MAIN, 
 
 
 def readings(
-    episodes: Episodes, inputs: np.ndarray, sources: np.ndarray, error_of: Callable[[np.ndarray], float]
+    episodes: Episodes,
+    inputs: np.ndarray,
+    sources: np.ndarray,
+    members: int,
+    error_of: Callable[[np.ndarray], float],
+    tolerance: Callable[[float], float],
 ) -> np.ndarray:
-    """[readings, inputs]: the narrowest that leave about as little of the reward unexplained as any."""
+    """[members, inputs]: in turn, the narrowest readings whose error is within `tolerance` of the least."""
     topics = _topics(episodes, sources)
     told = {each: np.isin(topics, [*each, Topic.ALWAYS]) for each in TRIED}
     errors = {each: error_of(inputs[:, told[each]]) for each in TRIED}
-    enough = (1 + WORTH_A_TOPIC) * min(errors.values()) + LEAST_FROM_A_TOPIC * episodes.data.rewards.var()
-    fitting = [each for each in TRIED if errors[each] <= enough]
+    least = min(errors.values())
+    fitting = [each for each in TRIED if errors[each] <= least + tolerance(least)]
     found = [each for each in fitting if len(each) == len(fitting[0])]
     charges_both = any({Topic.GAPS, Topic.ACTIONS} <= set(each) for each in found)
     if _freedom_of_actions(episodes, inputs, sources) < (TO_SHARE_A_COST if charges_both else TO_SHOW_A_COST):
         others = (Topic.MEASUREMENTS,) if Topic.MEASUREMENTS in found[0] else ()
         found = [(Topic.GAPS, *others), (Topic.ACTIONS, *others)]
-    return np.array([told[each] for each in found])
+    return np.array([told[found[member % len(found)]] for member in range(members)])
 
 
 def _topics(episodes: Episodes, sources: np.ndarray) -> np.ndarray:

@@ -7,25 +7,19 @@ reproduce the log exactly, and a policy faces the disturbances that the logged c
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from offrl.assessment.episodes import Episodes, Window
-from offrl.assessment.memory import ACTION, Memory
-from offrl.assessment.readings import FLAG, GAP, MOVE, readings
-from offrl.assessment.small_costs import SmallCosts
+from offrl.assessment.events import Events
+from offrl.assessment.outcomes import RewardModel, fit_ends
 from offrl.assessment.structure import Structure
-from offrl.assessment.ties import gaps_from
 from offrl.models.arrays import joined, library_of, with_columns
 from offrl.models.regression import Ensemble, fit_ensemble, least_squares
 
-CHANGE_UPDATES, REWARD_UPDATES, CHANCE_UPDATES, TRIAL_UPDATES = 2500, 3000, 2000, 1000
-REWARD_LAGS = 4  # Tried for the reward even where the state needs no past.
-WORTH_A_PAST = 0.1  # The share of the reward's error that they must explain,
-LEAST_FROM_A_PAST = 0.01  # and of its variance.
+CHANGE_UPDATES, LABEL_UPDATES = 2500, 2000
 POOR = 0.01  # The quantile of the logged rewards below which a step is costly.
 
 # Where the state is not seen exactly, a slow measurement seems to settle faster than it does. The slack
@@ -65,22 +59,17 @@ class Simulator:
         self.effort = effort  # The share of the usual updates that its networks get.
         self.episodes, self.columns, self.structure = episodes, episodes.columns, structure
         self.memory, self.lags = structure.memory, structure.lags
-        self.sees_next = episodes.horizon > 1 and bool(episodes.followed.all())
         self.can_stop, self.slack = bool(episodes.stops.any()), np.float32(0)
         self.counts = self._draw_rows(rng)  # [members, rows]
 
         self._fit_next_frame(rng)
-        event = episodes.at_rows(
-            lambda window, rows: self._event(window, episodes.actions[rows], episodes.following[rows]),
-            max(self.lags + 1, 2),
-        )
+        self.events = Events(self.memory, self.trend if self.lags else None)
+        logged = self.events.logged()
         if self.can_stop:
-            self.stop = fit_ensemble(
-                event, episodes.stops[:, None], self.counts, "logistic", CHANCE_UPDATES, rng
-            )
-            self.stop_chances = self.stop(event)
-        self._fit_reward(event, rng)
-        needs = self.lags, self.reward_memory.lags, episodes.ties.lags, episodes.spec.history - 1, 1
+            self.stop = fit_ends(self.events, logged, self.counts, rng)
+            self.stop_chances = self.stop(logged)
+        self.reward = RewardModel(self.events, logged, self.counts, effort, rng)
+        needs = self.lags, self.reward.memory.lags, episodes.ties.lags, episodes.spec.history - 1, 1
         self.moments = max(needs) + 1
 
     def _draw_rows(self, rng: np.random.Generator) -> np.ndarray:
@@ -102,7 +91,7 @@ class Simulator:
             inputs = self._with_amounts(cause, episodes.following)
             self.kinds = np.hstack([label.kinds(episodes.following) for label in self.columns.labels])
             self.label = fit_ensemble(
-                inputs[known], self.kinds[known], self.counts[:, known], "logistic", CHANCE_UPDATES, rng
+                inputs[known], self.kinds[known], self.counts[:, known], "logistic", LABEL_UPDATES, rng
             )
             self.label_chances = self.label(inputs)
 
@@ -114,38 +103,6 @@ class Simulator:
             linear_inputs=self.structure.linear_inputs,
             linear_only=self.structure.external,
         )
-
-    def _fit_reward(self, event: np.ndarray, rng: np.random.Generator) -> None:
-        episodes, rewards = self.episodes, self.episodes.data.rewards
-
-        def inputs(memory: Memory) -> np.ndarray:
-            return episodes.at_rows(
-                lambda window, rows: self._for_reward(event[rows], episodes.stops[rows], window, memory),
-                memory.lags + 1,
-            )
-
-        def trial_error(tried: np.ndarray) -> float:
-            problem = tried, rewards[:, None], self.counts[:1]
-            return float(np.exp(fit_ensemble(*problem, "squared", TRIAL_UPDATES, rng, tune=False).error))
-
-        self.reward_memory = Memory.of(episodes, 0)
-        if (longer := self.memory.at_least(REWARD_LAGS).at_most(episodes.horizon - 1)).lags:
-            unexplained = trial_error(inputs(self.reward_memory))
-            enough = min((1 - WORTH_A_PAST) * unexplained, unexplained - LEAST_FROM_A_PAST * rewards.var())
-            if enough > 0 and trial_error(inputs(longer)) < enough:
-                self.reward_memory = longer
-        logged, updates, told = inputs(self.reward_memory), int(self.effort * REWARD_UPDATES), None
-        if episodes.ties.targets:
-            found = readings(episodes, logged, sources := self._reward_sources(), trial_error)
-            told = found[np.arange(self.members) % len(found)]
-        self.reward = fit_ensemble(logged, rewards[:, None], self.counts, "squared", updates, rng, told=told)
-        predicted, self.small_costs = self.reward(logged)[..., 0], None
-        if episodes.ties.targets:
-            self.small_costs = SmallCosts.fit(
-                logged, episodes.actions, sources, rewards - predicted, self.counts
-            )
-            predicted = predicted + self.small_costs(logged, episodes.actions)
-        self.best_reward, self.reward_residuals = max(rewards.max(), predicted.max()), rewards - predicted
 
     def slackened(self) -> Simulator:
         """The same models, except that a departure from the log dies away more slowly. They need lags."""
@@ -164,7 +121,7 @@ class Simulator:
         """That of `rows`. Set points are no luck, and stay those of `own_rows`."""
         at, episodes = (np.arange(self.members)[:, None], rows), self.episodes
         logged = episodes.frames[own_rows], episodes.following[own_rows]
-        return Luck(rows, self.change_residuals[at], self.spread[at], self.reward_residuals[at], logged)
+        return Luck(rows, self.change_residuals[at], self.spread[at], self.reward.residuals[at], logged)
 
     def step(self, window: Window, action: np.ndarray, luck: Luck, rng: np.random.Generator) -> Step:
         """For [members, batch] episodes."""
@@ -176,20 +133,20 @@ class Simulator:
                 kind = redraw(now[..., own], then[..., own], self.kinds[luck.rows, own], rng)
                 frame = with_columns(frame, label.columns, label.values[kind])
 
-        event, stops = self._event(window, action, frame), np.zeros(luck.rows.shape, bool)
+        event, stops = self.events(window, action, frame), np.zeros(luck.rows.shape, bool)
         if self.can_stop:
             now, then = (joined(1 - each, each) for each in (self.stop(event), self.stop_chances[at]))
             stops = redraw(now, then, self.episodes.stops[luck.rows][..., None] == [False, True], rng) == 1
-        return Step(frame, self._reward(event, action, stops, window, luck), stops, doubted)
+        return Step(frame, self.reward(event, action, stops, window) + luck.reward, stops, doubted)
 
     def smooth_step(self, window: Window, action: Any, luck: Luck) -> Step:
         """A step that JAX can differentiate. Labels go as they were logged, and `stops` is a chance."""
         frame, doubted = self._moved(window, action, self.memory.cause(window, action), luck, None)
         for label in self.columns.labels:
             frame = with_columns(frame, label.columns, luck.logged[1][..., label.columns])
-        event = self._event(window, action, frame)
+        event = self.events(window, action, frame)
         stops = self.stop(event)[..., 0] if self.can_stop else 0 * luck.reward
-        return Step(frame, self._reward(event, action, stops, window, luck), stops, doubted)
+        return Step(frame, self.reward(event, action, stops, window) + luck.reward, stops, doubted)
 
     def forecast(self, window: Window, rows: np.ndarray, rng: np.random.Generator) -> Step:
         """The step with the actions of some logged rows, and no luck in the amounts or the reward."""
@@ -238,48 +195,8 @@ class Simulator:
         """Each member's change and its spread, and whether it is doubted."""
         return *self.change.with_spread(cause), np.zeros(cause.shape[:-1], bool)
 
-    def _reward(self, event: Any, action: Any, stops: Any, window: Window, luck: Luck) -> Any:
-        inputs = self._for_reward(event, stops, window, self.reward_memory)
-        expected = self.reward(inputs)[..., 0]
-        if self.small_costs:
-            expected = expected + self.small_costs(inputs, action)
-        return expected.clip(max=self.best_reward) + luck.reward
-
     def _with_amounts(self, cause: np.ndarray, following: np.ndarray) -> np.ndarray:
         return joined(cause, self.columns.features(following)[..., self.columns.amounts])
-
-    def _event(self, window: Window, action: Any, following: Any) -> Any:
-        return joined(*(values for values, _ in self._event_pieces(window, action, following)))
-
-    def _event_pieces(self, window: Window, action: Any, following: Any) -> Iterator[tuple[Any, Any]]:
-        """What a reward or an early end may depend on, and its sources. A reward may charge for a move."""
-        now, amounts, sources = (
-            self.columns.features(window.frame),
-            self.columns.amounts,
-            self.columns.sources,
-        )
-        yield from ((now, sources), (action, ACTION))
-        if self.sees_next:
-            then = self.columns.features(following)
-            yield from ((then, sources), ((then - now)[..., amounts], amounts))
-        if self.episodes.horizon > 1:
-            yield window.actions[..., -1, :], ACTION
-        if self.lags:  # A forecast from the past sees through sensor noise.
-            change = self.memory.cause(window, action) @ self.trend
-            yield now[..., amounts] + change * self.columns.inverse_deviation[amounts], amounts
-        if targets := self.episodes.ties.targets:
-            yield gaps_from(targets, window.frame, following if self.sees_next else window.frame), GAP
-            yield action - window.previous, MOVE
-
-    def _for_reward(self, event: Any, stops: Any, window: Window, memory: Memory) -> Any:
-        return joined(event, stops[..., None], (window.step < self.lags)[..., None], memory.past(window))
-
-    def _reward_sources(self) -> np.ndarray:
-        """Of each input that `_for_reward` gives."""
-        episodes, memory, row = self.episodes, self.reward_memory, np.arange(1)
-        step = episodes.window(row, self.lags + 2), episodes.actions[row], episodes.following[row]
-        event = [np.broadcast_to(source, values.shape[-1]) for values, source in self._event_pieces(*step)]
-        return np.concatenate([*event, [FLAG, FLAG], memory.sources[memory.layout[1] > 0]])
 
 
 def redraw(now: np.ndarray, then: np.ndarray, happened: np.ndarray, rng: np.random.Generator) -> np.ndarray:

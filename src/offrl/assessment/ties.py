@@ -14,7 +14,7 @@ from offrl.models.regression import unexplained
 LONGEST_LAG, PROBES, ROWS = 64, 8, 20_000
 MOST_CHANGES, MOST_RAMPING = 0.1, 0.9  # The shares of steps on which a set point, or any target, may change.
 FOLLOWS = 0.5  # The most that its squared gap from a measurement may be, over that of unrelated columns.
-CHARGED = 0.3  # The least correlation of that gap with the cost.
+CHARGED = 0.3  # The least correlation of that gap with the cost, or with early ends.
 ROUNDING = 0.01  # Of a logged gap, over its deviation.
 
 
@@ -27,11 +27,17 @@ class Ties:
 
     @staticmethod
     def of(
-        frames: np.ndarray, actions: np.ndarray, rewards: np.ndarray, following: np.ndarray, step: np.ndarray
+        frames: np.ndarray,
+        actions: np.ndarray,
+        rewards: np.ndarray,
+        following: np.ndarray,
+        step: np.ndarray,
+        *,
+        before_ends: np.ndarray,
     ) -> Ties:
         copies = _copies(np.hstack([frames, actions]), following, step)
         rows = slice(None, None, 1 + len(frames) // ROWS)
-        targets = _targets(frames[rows], following[rows], rewards[rows], copies)
+        targets = _targets(frames[rows], following[rows], rewards[rows], before_ends, copies)
         steady = (frames[rows] != following[rows]).mean(axis=0) <= MOST_CHANGES
         set_points = {column: targets[column] for column in sorted(targets) if steady[column]}
         return Ties(targets, set_points, _gaps(frames[rows], set_points), copies)
@@ -90,9 +96,13 @@ def _copies(signals: np.ndarray, following: np.ndarray, step: np.ndarray) -> dic
 
 
 def _targets(
-    frames: np.ndarray, following: np.ndarray, rewards: np.ndarray, copies: dict[int, tuple[int, int]]
+    frames: np.ndarray,
+    following: np.ndarray,
+    rewards: np.ndarray,
+    before_ends: np.ndarray,
+    copies: dict[int, tuple[int, int]],
 ) -> dict[int, int]:
-    """One is often held, a measurement follows it in the same units, and the gap between them is charged.
+    """One is often held, a measurement follows it in the same units, and the gap between them costs or trips.
 
     A loop that costs little shows only in what the dearer ones leave of the cost.
     """
@@ -104,8 +114,9 @@ def _targets(
     found, left = dict[int, int](), -rewards
 
     def charged(pair: list[int]) -> float:
-        gap, steady = np.abs(frames[:, pair[0]] - frames[:, pair[1]]), changes[pair[0]] <= MOST_CHANGES
-        return max(_correlation(gap, left), steady * _correlation(gap, -rewards))
+        gap, last = (np.abs(each[:, pair[0]] - each[:, pair[1]]) for each in (frames, before_ends))
+        steady = changes[pair[0]] <= MOST_CHANGES
+        return max(_correlation(gap, left), steady * _correlation(gap, -rewards), _excess(last, gap))
 
     while pairs and charged(best := max(pairs, key=charged)) > CHARGED:
         found[best[0]], pairs = best[1], [pair for pair in pairs if pair[0] not in best]
@@ -124,6 +135,14 @@ def gaps_from(targets: dict[int, int], frame: Any, following: Any) -> Any:
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else 0.0
+
+
+def _excess(some: np.ndarray, usual: np.ndarray) -> float:
+    """How much `some` outrank the usual: Somers' D, less two standard errors. It suits a rare event."""
+    if not len(some):
+        return 0.0
+    ranks = np.searchsorted(np.sort(usual), some) / len(usual)
+    return float(2 * ranks.mean() - 1 - 2 / np.sqrt(3 * len(some)))
 
 
 def _gaps(frames: np.ndarray, set_points: dict[int, int]) -> dict[int, tuple[int, int]]:

@@ -1,0 +1,101 @@
+"""Each member's models of what a step comes to: whether the episode ends early, and the reward."""
+
+from __future__ import annotations
+
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from offrl.assessment.episodes import Window
+from offrl.assessment.events import Events
+from offrl.assessment.memory import Memory
+from offrl.assessment.readings import FLAG, readings
+from offrl.assessment.small_costs import SmallCosts
+from offrl.models.arrays import joined
+from offrl.models.networks import Loss
+from offrl.models.regression import Ensemble, fit_ensemble
+
+REWARD_UPDATES, END_UPDATES, TRIAL_UPDATES = 3000, 2000, 1000
+REWARD_LAGS = 4  # Tried for the reward even where the state needs no past.
+WORTH_A_PAST = 0.1  # The share of the reward's error that they must explain,
+LEAST_FROM_A_PAST = 0.01  # and of its variance.
+WORTH_A_TOPIC, LEAST_FROM_A_TOPIC = 0.1, 0.001  # The same shares, for a wider reading.
+# Ends are rare, so a reading is tried on several resamples. Its error is still partly chance: by a share of
+# up to this much over the root of their number.
+END_TRIALS, BY_CHANCE = 3, 2.0
+
+
+def fit_ends(events: Events, logged: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> Ensemble:
+    """The chance of an early end, from an event."""
+    episodes, told = events.memory.episodes, None
+
+    def error_of(inputs: np.ndarray) -> float:
+        tried = counts[:END_TRIALS]
+        return fmean(_trial_error(inputs, episodes.stops, count, "logistic", rng) for count in tried)
+
+    def tolerance(least: float) -> float:
+        return (WORTH_A_TOPIC + BY_CHANCE / np.sqrt(episodes.stops.sum())) * least
+
+    if episodes.ties.targets:
+        told = readings(episodes, logged, events.sources, len(counts), error_of, tolerance)
+    return fit_ensemble(logged, episodes.stops[:, None], counts, "logistic", END_UPDATES, rng, told=told)
+
+
+class RewardModel:
+    def __init__(
+        self, events: Events, logged: np.ndarray, counts: np.ndarray, effort: float, rng: np.random.Generator
+    ) -> None:
+        episodes, self.state_lags = events.memory.episodes, events.memory.lags
+        rewards = episodes.data.rewards
+
+        def inputs_with(memory: Memory) -> np.ndarray:
+            return episodes.at_rows(
+                lambda window, rows: self._inputs(logged[rows], episodes.stops[rows], window, memory),
+                memory.lags + 1,
+            )
+
+        def error_of(inputs: np.ndarray) -> float:
+            return _trial_error(inputs, rewards, counts[0], "squared", rng)
+
+        def tolerance(least: float) -> float:
+            return WORTH_A_TOPIC * least + LEAST_FROM_A_TOPIC * rewards.var()
+
+        self.memory = Memory.of(episodes, 0)
+        if (longer := events.memory.at_least(REWARD_LAGS).at_most(episodes.horizon - 1)).lags:
+            unexplained = error_of(inputs_with(self.memory))
+            enough = min((1 - WORTH_A_PAST) * unexplained, unexplained - LEAST_FROM_A_PAST * rewards.var())
+            if enough > 0 and error_of(inputs_with(longer)) < enough:
+                self.memory = longer
+
+        inputs, told = inputs_with(self.memory), None
+        sources = np.hstack([events.sources, [FLAG, FLAG], self.memory.sources[self.memory.layout[1] > 0]])
+        if episodes.ties.targets:
+            told = readings(episodes, inputs, sources, len(counts), error_of, tolerance)
+        updates = int(effort * REWARD_UPDATES)
+        self.network = fit_ensemble(inputs, rewards[:, None], counts, "squared", updates, rng, told=told)
+
+        predicted, self.small_costs = self.network(inputs)[..., 0], None
+        if episodes.ties.targets:
+            self.small_costs = SmallCosts.fit(inputs, episodes.actions, sources, rewards - predicted, counts)
+            predicted = predicted + self.small_costs(inputs, episodes.actions)
+        self.best, self.residuals = max(rewards.max(), predicted.max()), rewards - predicted
+
+    def __call__(self, event: Any, action: Any, stops: Any, window: Window) -> Any:
+        inputs = self._inputs(event, stops, window, self.memory)
+        expected = self.network(inputs)[..., 0]
+        if self.small_costs:
+            expected = expected + self.small_costs(inputs, action)
+        return expected.clip(max=self.best)
+
+    def _inputs(self, event: Any, stops: Any, window: Window, memory: Memory) -> Any:
+        starting = window.step < self.state_lags
+        return joined(event, stops[..., None], starting[..., None], memory.past(window))
+
+
+def _trial_error(
+    inputs: np.ndarray, targets: np.ndarray, count: np.ndarray, loss: Loss, rng: np.random.Generator
+) -> float:
+    """Of one member, briefly fitted, on the rows that it left out."""
+    trial = fit_ensemble(inputs, targets[:, None], count[None], loss, TRIAL_UPDATES, rng, tune=False)
+    return float(np.exp(trial.error))
