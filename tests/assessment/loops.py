@@ -42,5 +42,9 @@ def brisk(seen):
     return (seen[:, 1] + 1.5 * (seen[:, 1] - seen[:, 0]))[:, None]
 
 
+def proportional(gain, bias=0):
+    return lambda seen: bias + gain * (seen[:, 1:2] - seen[:, :1])
+
+
 def true_gain(act, **events):
     return loop_logs(act=act, **events).mean_return - loop_logs(**events).mean_return

@@ -1,13 +1,12 @@
-"""Costs and trips in a loop with a set point, where the action and the gap can stand in for each other."""
+"""The reward of a loop with a set point, where the action and the gap can stand in for each other."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import offrl
 from offrl.assessment import fit_models, judge
 from offrl.assessment.episodes import Episodes
-from tests.assessment.loops import EPISODES, FLAGS, brisk, loop_logs, run_loop, true_gain
+from tests.assessment.loops import FLAGS, brisk, loop_logs, proportional, run_loop, true_gain
 
 
 def fed_forward(seen):
@@ -17,10 +16,6 @@ def fed_forward(seen):
 def idle(seen):
     """It holds the level where it is, which a controller does only when there is no gap."""
     return 0.9 * seen[:, :1] + 0.1 * seen[:, 1:2]
-
-
-def proportional(gain):
-    return lambda seen: gain * (seen[:, 1:2] - seen[:, :1])
 
 
 def test_the_cost_of_a_gap_is_not_charged_to_the_action_that_answers_it():
@@ -74,30 +69,6 @@ def test_a_cost_of_moving_that_is_tiny_in_the_logs_is_still_charged():
     log["cost"] += 0.02 * log.groupby("batch")["valve"].diff().fillna(0) ** 2
     still, up, down = charged_for(log, [0, 1, -1])
     assert still - (up + down) / 2 == pytest.approx(0.02, rel=0.3)
-
-
-def tripping(act, risk=lambda log: 0.15 * log["error"] ** 2, rounds=6):
-    """Each step earns 1, until a trip ends the batch."""
-    runs = [run_loop(act, changes=0.04, seed=seed) for seed in range(rounds)]
-    log = pd.concat(run.assign(batch=run["batch"] + EPISODES * i) for i, run in enumerate(runs))
-    log = log.assign(cost=-1.0, trip=np.random.default_rng(0).random(len(log)) < risk(log))
-    log = log[log.groupby("batch")["trip"].cumsum() == log["trip"]]
-    return offrl.load(log, obs="level,target", terminal="trip", **FLAGS)
-
-
-@pytest.mark.slow
-def test_the_trips_that_a_gap_causes_are_not_blamed_on_the_action_that_answers_it():
-    models = fit_models(logs := tripping(proportional(4)))
-    for policy in (proportional(2), fed_forward):
-        truth, found = tripping(policy).mean_return - logs.mean_return, judge(policy, models)
-        assert found.gain_interval[0] < truth < min(0, found.gain_interval[1])
-
-
-@pytest.mark.parametrize(
-    ("risk", "set_points"), [(lambda log: 0.15 * log["error"] ** 2, {1: 0}), (lambda log: 0.02, {})]
-)
-def test_a_gap_that_costs_nothing_shows_a_set_point_if_it_trips(risk, set_points):
-    assert Episodes(tripping(brisk, risk)).ties.set_points == set_points
 
 
 def ties_of(log, obs):

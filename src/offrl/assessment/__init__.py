@@ -6,7 +6,8 @@ The logs: `scope` says whether they can be modelled. `frames` flattens observati
 into kinds, `ties` finds those that follow a rule, and `episodes` makes the arrays that every model reads.
 
 The process: `structure` finds what depends on what, as a `memory`. `simulator` models it, or `large` if it is
-far from linear. `reproduction` tests those models, and `novelty` is the distance from the logs.
+far from linear. Its `outcomes` are the reward and early ends, which rest on `events`, and with set points on
+`readings` and `small_costs` too. `reproduction` tests them all, and `novelty` is the distance from the logs.
 
 The logged `controller`: `eras` tells several apart. A `clone` imitates one, behind the limits that its
 `habits` show, and `laws` account for logs with no added noise.

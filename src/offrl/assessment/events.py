@@ -33,6 +33,7 @@ class Events:
 
     @property
     def sources(self) -> np.ndarray:
+        """For each number of an event, the frame's column that it comes from, or else ACTION, GAP or MOVE."""
         episodes, row = self.memory.episodes, np.arange(1)
         step = episodes.window(row, self.memory.lags + 2), episodes.actions[row], episodes.following[row]
         return np.hstack(
@@ -44,7 +45,6 @@ class Events:
         return self.memory.episodes.horizon > 1 and bool(self.memory.episodes.followed.all())
 
     def _pieces(self, window: Window, action: Any, following: Any) -> Iterator[tuple[Any, Any]]:
-        """Each with its sources."""
         episodes = self.memory.episodes
         columns, amounts = episodes.columns, episodes.columns.amounts
         now = columns.features(window.frame)

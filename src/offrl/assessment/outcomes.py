@@ -10,7 +10,7 @@ import numpy as np
 from offrl.assessment.episodes import Window
 from offrl.assessment.events import Events
 from offrl.assessment.memory import Memory
-from offrl.assessment.readings import FLAG, readings
+from offrl.assessment.readings import FLAG, end_readings, reward_readings
 from offrl.assessment.small_costs import SmallCosts
 from offrl.models.arrays import joined
 from offrl.models.networks import Loss
@@ -20,10 +20,7 @@ REWARD_UPDATES, END_UPDATES, TRIAL_UPDATES = 3000, 2000, 1000
 REWARD_LAGS = 4  # Tried for the reward even where the state needs no past.
 WORTH_A_PAST = 0.1  # The share of the reward's error that they must explain,
 LEAST_FROM_A_PAST = 0.01  # and of its variance.
-WORTH_A_TOPIC, LEAST_FROM_A_TOPIC = 0.1, 0.001  # The same shares, for a wider reading.
-# Ends are rare, so a reading is tried on several resamples. Its error is still partly chance: by a share of
-# up to this much over the root of their number.
-END_TRIALS, BY_CHANCE = 3, 2.0
+END_TRIALS = 3  # The resamples on which a reading is tried, since each leaves out few ends.
 
 
 def fit_ends(events: Events, logged: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> Ensemble:
@@ -34,11 +31,8 @@ def fit_ends(events: Events, logged: np.ndarray, counts: np.ndarray, rng: np.ran
         tried = counts[:END_TRIALS]
         return fmean(_trial_error(inputs, episodes.stops, count, "logistic", rng) for count in tried)
 
-    def tolerance(least: float) -> float:
-        return (WORTH_A_TOPIC + BY_CHANCE / np.sqrt(episodes.stops.sum())) * least
-
     if episodes.ties.targets:
-        told = readings(episodes, logged, events.sources, len(counts), error_of, tolerance)
+        told = end_readings(episodes, logged, events.sources, error_of, len(counts))
     return fit_ensemble(logged, episodes.stops[:, None], counts, "logistic", END_UPDATES, rng, told=told)
 
 
@@ -58,9 +52,6 @@ class RewardModel:
         def error_of(inputs: np.ndarray) -> float:
             return _trial_error(inputs, rewards, counts[0], "squared", rng)
 
-        def tolerance(least: float) -> float:
-            return WORTH_A_TOPIC * least + LEAST_FROM_A_TOPIC * rewards.var()
-
         self.memory = Memory.of(episodes, 0)
         if (longer := events.memory.at_least(REWARD_LAGS).at_most(episodes.horizon - 1)).lags:
             unexplained = error_of(inputs_with(self.memory))
@@ -71,7 +62,7 @@ class RewardModel:
         inputs, told = inputs_with(self.memory), None
         sources = np.hstack([events.sources, [FLAG, FLAG], self.memory.sources[self.memory.layout[1] > 0]])
         if episodes.ties.targets:
-            told = readings(episodes, inputs, sources, len(counts), error_of, tolerance)
+            told = reward_readings(episodes, inputs, sources, error_of, len(counts))
         updates = int(effort * REWARD_UPDATES)
         self.network = fit_ensemble(inputs, rewards[:, None], counts, "squared", updates, rng, told=told)
 

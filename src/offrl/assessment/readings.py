@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import IntEnum
-from itertools import combinations
+from itertools import combinations, cycle, islice
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from offrl.assessment.episodes import Episodes
 from offrl.assessment.memory import ACTION
 from offrl.models.regression import standardisation, unexplained
 
+WORTH_A_TOPIC, LEAST_FROM_A_TOPIC = 0.1, 0.001  # The shares of the error and of the variance to be explained.
+# The error on rare ends is partly chance: by up to this share of it, over the root of the number of ends.
+BY_CHANCE, FEWEST_ENDS = 2.0, 10
 # The freedom from the gaps that actions need for a cost on them to show, and for its share to be clear.
 # With less, either may bear all of the cost.
 TO_SHOW_A_COST, TO_SHARE_A_COST = 0.01, 0.2
@@ -31,36 +34,53 @@ class Topic(IntEnum):
     GAPS, ACTIONS, MEASUREMENTS, ALWAYS, TIED = range(5)
 
 
+Reading = tuple[Topic, ...]
+Trial = Callable[[np.ndarray], float]  # The error of a model that is told these inputs.
+
 _MAIN = Topic.GAPS, Topic.ACTIONS, Topic.MEASUREMENTS
-TRIED: list[tuple[Topic, ...]] = [*combinations(_MAIN, 1), *combinations(_MAIN, 2), tuple(Topic)]
+WIDEST = tuple(Topic)
+TRIED: list[Reading] = [*combinations(_MAIN, 1), *combinations(_MAIN, 2), WIDEST]
 
 
-def readings(
-    episodes: Episodes,
-    inputs: np.ndarray,
-    sources: np.ndarray,
-    members: int,
-    error_of: Callable[[np.ndarray], float],
-    tolerance: Callable[[float], float],
+def reward_readings(
+    episodes: Episodes, inputs: np.ndarray, sources: np.ndarray, trial: Trial, members: int
 ) -> np.ndarray:
-    """[members, inputs]: in turn, the narrowest readings whose error is within `tolerance` of the least."""
-    topics = _topics(episodes, sources)
-    told = {each: np.isin(topics, [*each, Topic.ALWAYS]) for each in TRIED}
-    errors = {each: error_of(inputs[:, told[each]]) for each in TRIED}
-    least = min(errors.values())
-    fitting = [each for each in TRIED if errors[each] <= least + tolerance(least)]
-    found = [each for each in fitting if len(each) == len(fitting[0])]
+    """[members, inputs]: in turn, the narrowest that explain about as much of the reward as any."""
+    told = _told(episodes, sources)
+    errors = {each: trial(inputs[:, told[each]]) for each in TRIED}
+    enough = (1 + WORTH_A_TOPIC) * min(errors.values()) + LEAST_FROM_A_TOPIC * episodes.data.rewards.var()
+    found = _narrowest(errors, enough)
     charges_both = any({Topic.GAPS, Topic.ACTIONS} <= set(each) for each in found)
     if _freedom_of_actions(episodes, inputs, sources) < (TO_SHARE_A_COST if charges_both else TO_SHOW_A_COST):
         others = (Topic.MEASUREMENTS,) if Topic.MEASUREMENTS in found[0] else ()
         found = [(Topic.GAPS, *others), (Topic.ACTIONS, *others)]
-    return np.array([told[found[member % len(found)]] for member in range(members)])
+    return np.array([told[each] for each in islice(cycle(found), members)])
 
 
-def _topics(episodes: Episodes, sources: np.ndarray) -> np.ndarray:
+def end_readings(
+    episodes: Episodes, inputs: np.ndarray, sources: np.ndarray, trial: Trial, members: int
+) -> np.ndarray:
+    """[members, inputs]: each of the narrowest that explain the early ends, and the one that fits best.
+
+    Ends are too rare to rule out a second cause, so the other members are told everything.
+    """
+    told, ends = _told(episodes, sources), episodes.stops.sum()
+    errors = {each: trial(inputs[:, told[each]]) if ends >= FEWEST_ENDS else 0 for each in TRIED}
+    best = min(errors, key=errors.__getitem__)
+    found = _narrowest(errors, (1 + WORTH_A_TOPIC + BY_CHANCE / np.sqrt(ends)) * errors[best])
+    return np.array([told[each] for each in [*dict.fromkeys([*found, best]), *[WIDEST] * members][:members]])
+
+
+def _narrowest(errors: dict[Reading, float], enough: float) -> list[Reading]:
+    fitting = [each for each in TRIED if errors[each] <= enough]
+    return [each for each in fitting if len(each) == len(fitting[0])]
+
+
+def _told(episodes: Episodes, sources: np.ndarray) -> dict[Reading, np.ndarray]:
     tied = np.isin(sources, [*episodes.ties.columns, *episodes.ties.targets])
     kinds = sources == GAP, np.isin(sources, [ACTION, MOVE]), sources == FLAG, tied
-    return np.select(kinds, [Topic.GAPS, Topic.ACTIONS, Topic.ALWAYS, Topic.TIED], Topic.MEASUREMENTS)
+    topics = np.select(kinds, [Topic.GAPS, Topic.ACTIONS, Topic.ALWAYS, Topic.TIED], Topic.MEASUREMENTS)
+    return {each: np.isin(topics, [*each, Topic.ALWAYS]) for each in TRIED}
 
 
 def _freedom_of_actions(episodes: Episodes, inputs: np.ndarray, sources: np.ndarray) -> float:

@@ -14,7 +14,8 @@ from offrl.models.regression import unexplained
 LONGEST_LAG, PROBES, ROWS = 64, 8, 20_000
 MOST_CHANGES, MOST_RAMPING = 0.1, 0.9  # The shares of steps on which a set point, or any target, may change.
 FOLLOWS = 0.5  # The most that its squared gap from a measurement may be, over that of unrelated columns.
-CHARGED = 0.3  # The least correlation of that gap with the cost, or with early ends.
+CHARGED = 0.3  # The least correlation of that gap with the cost.
+TRIPS = 3.0  # Or else the standard errors by which it is wider than usual before early ends.
 ROUNDING = 0.01  # Of a logged gap, over its deviation.
 
 
@@ -113,12 +114,14 @@ def _targets(
     pairs = np.argwhere(np.outer(held, moving) & np.less.outer(changes, changes) & close).tolist()
     found, left = dict[int, int](), -rewards
 
-    def charged(pair: list[int]) -> float:
+    def evidence(pair: list[int]) -> float:
         gap, last = (np.abs(each[:, pair[0]] - each[:, pair[1]]) for each in (frames, before_ends))
         steady = changes[pair[0]] <= MOST_CHANGES
-        return max(_correlation(gap, left), steady * _correlation(gap, -rewards), _excess(last, gap))
+        costs = max(_correlation(gap, left), steady * _correlation(gap, -rewards))
+        trips = (last - gap.mean()).sum() / (gap.std() * np.sqrt(len(last)) + 1e-30)
+        return max(costs / CHARGED, trips / TRIPS)
 
-    while pairs and charged(best := max(pairs, key=charged)) > CHARGED:
+    while pairs and evidence(best := max(pairs, key=evidence)) > 1:
         found[best[0]], pairs = best[1], [pair for pair in pairs if pair[0] not in best]
         gaps = np.abs(gaps_from(found, frames, following))
         gaps = gaps / (gaps.max(axis=0) + 1e-30)
@@ -135,14 +138,6 @@ def gaps_from(targets: dict[int, int], frame: Any, following: Any) -> Any:
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else 0.0
-
-
-def _excess(some: np.ndarray, usual: np.ndarray) -> float:
-    """How much `some` outrank the usual: Somers' D, less two standard errors. It suits a rare event."""
-    if not len(some):
-        return 0.0
-    ranks = np.searchsorted(np.sort(usual), some) / len(usual)
-    return float(2 * ranks.mean() - 1 - 2 / np.sqrt(3 * len(some)))
 
 
 def _gaps(frames: np.ndarray, set_points: dict[int, int]) -> dict[int, tuple[int, int]]:
