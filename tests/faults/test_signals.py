@@ -27,6 +27,15 @@ def test_a_signal_that_falls_in_the_garbage_collector_still_stops_the_command(nu
     assert (process.returncode, json.loads(stdout), stderr) == (130, {"error": "Interrupted."}, "")
 
 
+def test_ctrl_c_while_python_exits_prints_no_traceback(tmp_path):
+    np.savez(tmp_path / "logs.npz", **tasks.logs())
+    late = "import atexit, signal; atexit.register(signal.raise_signal, signal.SIGINT); "
+    with started(late + MAIN, "inspect", tmp_path / "logs.npz", "--json") as process:
+        stdout, stderr = process.communicate(timeout=60)
+    assert json.loads(stdout)["transitions"] == len(tasks.logs()["rewards"])
+    assert (process.returncode, "KeyboardInterrupt" in stderr) == (-signal.SIGINT, False)
+
+
 def test_sigterm_saves_and_stops_even_if_it_comes_twice(tmp_path):
     np.savez(tmp_path / "logs.npz", **tasks.logs())
     endless = "--steps 100000000 --checkpoint-every 90000000"

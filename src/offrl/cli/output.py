@@ -6,6 +6,7 @@ import io
 import json
 import logging
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,6 +43,9 @@ def owning_the_process() -> Iterator[None]:
         print(f"Error: {error}. Mend that and run this again.", file=sys.stderr)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try to flush it again as it exits.
         raise SystemExit(1) from None
+    finally:
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # While Python exits, it would print a traceback.
 
 
 class _Log(io.FileIO):
