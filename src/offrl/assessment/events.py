@@ -31,7 +31,7 @@ class Events:
             max(self.memory.lags + 1, 2),
         )
 
-    @property
+    @cached_property
     def sources(self) -> np.ndarray:
         """For each number of an event, the frame's column that it comes from, or else ACTION, GAP or MOVE."""
         episodes, row = self.memory.episodes, np.arange(1)

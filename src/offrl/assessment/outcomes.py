@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from statistics import fmean
 from typing import Any
 
@@ -52,13 +53,7 @@ class RewardModel:
         def error_of(inputs: np.ndarray) -> float:
             return _trial_error(inputs, rewards, counts[0], "squared", rng)
 
-        self.memory = Memory.of(episodes, 0)
-        if (longer := events.memory.at_least(REWARD_LAGS).at_most(episodes.horizon - 1)).lags:
-            unexplained = error_of(inputs_with(self.memory))
-            enough = min((1 - WORTH_A_PAST) * unexplained, unexplained - LEAST_FROM_A_PAST * rewards.var())
-            if enough > 0 and error_of(inputs_with(longer)) < enough:
-                self.memory = longer
-
+        self.memory = _memory_of_reward(events.memory, lambda memory: error_of(inputs_with(memory)))
         inputs, told = inputs_with(self.memory), None
         sources = np.hstack([events.sources, [FLAG, FLAG], self.memory.sources[self.memory.layout[1] > 0]])
         if episodes.ties.targets:
@@ -82,6 +77,17 @@ class RewardModel:
     def _inputs(self, event: Any, stops: Any, window: Window, memory: Memory) -> Any:
         starting = window.step < self.state_lags
         return joined(event, stops[..., None], starting[..., None], memory.past(window))
+
+
+def _memory_of_reward(of_state: Memory, error_with: Callable[[Memory], float]) -> Memory:
+    """None of the past, unless it explains enough of the reward."""
+    episodes = of_state.episodes
+    none, longer = Memory.of(episodes, 0), of_state.at_least(REWARD_LAGS).at_most(episodes.horizon - 1)
+    if not longer.lags:
+        return none
+    error = error_with(none)
+    enough = min((1 - WORTH_A_PAST) * error, error - LEAST_FROM_A_PAST * episodes.data.rewards.var())
+    return longer if enough > 0 and error_with(longer) < enough else none
 
 
 def _trial_error(

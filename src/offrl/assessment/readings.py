@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import IntEnum
-from itertools import combinations, cycle, islice
+from itertools import chain, combinations, cycle, islice, repeat
 
 import numpy as np
 
@@ -38,8 +38,9 @@ Reading = tuple[Topic, ...]
 Trial = Callable[[np.ndarray], float]  # The error of a model that is told these inputs.
 
 _MAIN = Topic.GAPS, Topic.ACTIONS, Topic.MEASUREMENTS
+_ALONE: list[Reading] = [(topic,) for topic in _MAIN]
 WIDEST = tuple(Topic)
-TRIED: list[Reading] = [*combinations(_MAIN, 1), *combinations(_MAIN, 2), WIDEST]
+TRIED: list[Reading] = [*_ALONE, *combinations(_MAIN, 2), WIDEST]
 
 
 def reward_readings(
@@ -65,10 +66,13 @@ def end_readings(
     Ends are too rare to rule out a second cause, so the other members are told everything.
     """
     told, ends = _told(episodes, sources), episodes.stops.sum()
-    errors = {each: trial(inputs[:, told[each]]) if ends >= FEWEST_ENDS else 0 for each in TRIED}
-    best = min(errors, key=errors.__getitem__)
-    found = _narrowest(errors, (1 + WORTH_A_TOPIC + BY_CHANCE / np.sqrt(ends)) * errors[best])
-    return np.array([told[each] for each in [*dict.fromkeys([*found, best]), *[WIDEST] * members][:members]])
+    found = _ALONE  # So few ends rule out none of them.
+    if ends >= FEWEST_ENDS:
+        errors = {each: trial(inputs[:, told[each]]) for each in TRIED}
+        best = min(errors, key=errors.__getitem__)
+        enough = (1 + WORTH_A_TOPIC + BY_CHANCE / np.sqrt(ends)) * errors[best]
+        found = list(dict.fromkeys([*_narrowest(errors, enough), best]))
+    return np.array([told[each] for each in islice(chain(found, repeat(WIDEST)), members)])
 
 
 def _narrowest(errors: dict[Reading, float], enough: float) -> list[Reading]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from offrl.data.moments import correlation
 from offrl.models.arrays import joined, library_of, with_columns
 from offrl.models.regression import unexplained
 
@@ -117,7 +118,7 @@ def _targets(
     def evidence(pair: list[int]) -> float:
         gap, last = (np.abs(each[:, pair[0]] - each[:, pair[1]]) for each in (frames, before_ends))
         steady = changes[pair[0]] <= MOST_CHANGES
-        costs = max(_correlation(gap, left), steady * _correlation(gap, -rewards))
+        costs = max(correlation(gap, left), steady * correlation(gap, -rewards))
         trips = (last - gap.mean()).sum() / (gap.std() * np.sqrt(len(last)) + 1e-30)
         return max(costs / CHARGED, trips / TRIPS)
 
@@ -134,10 +135,6 @@ def gaps_from(targets: dict[int, int], frame: Any, following: Any) -> Any:
     wanted, measured = np.array(list(targets.items())).T
     moments = (frame, frame), (frame, following), (following, following)
     return joined(*(first[..., wanted] - second[..., measured] for first, second in moments))
-
-
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    return float(np.corrcoef(first, second)[0, 1]) if np.ptp(first) and np.ptp(second) else 0.0
 
 
 def _gaps(frames: np.ndarray, set_points: dict[int, int]) -> dict[int, tuple[int, int]]:

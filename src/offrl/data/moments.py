@@ -1,4 +1,4 @@
-"""Statistics that add up, so that logs of any size need one pass."""
+"""Statistics of columns. Those of whole logs add up, so that logs of any size need one pass."""
 
 from __future__ import annotations
 
@@ -82,3 +82,8 @@ class Census:
             self.returns + other.returns,
             tuple(ours + theirs for ours, theirs in zip(self.blocks, other.blocks, strict=True)),
         )
+
+
+def correlation(x: np.ndarray, y: np.ndarray) -> float:
+    """Pearson's, or 0 where either is constant or two points would make it perfect."""
+    return float(np.corrcoef(x, y)[0, 1]) if len(x) > 2 and np.ptp(x) > 0 and np.ptp(y) > 0 else 0.0

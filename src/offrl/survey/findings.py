@@ -11,6 +11,7 @@ from offrl import progress
 from offrl.batch import RewardRule
 from offrl.data import Dataset
 from offrl.data.episodes import discounted_sums
+from offrl.data.moments import correlation
 from offrl.rewards import RewardScaler
 from offrl.survey.guide import Guide, Reading, Recipe, directions, fit_clones, unseen_actions
 from offrl.survey.logs import ScaledLogs
@@ -159,8 +160,8 @@ def _evidence(logs: ScaledLogs, departures: np.ndarray, shift: np.ndarray) -> fl
     that weighting makes in the other half's clone.
     """
     leaning = logs.by_episode((departures * shift / (departures.var(axis=0) + 1e-6)).sum(axis=1))
-    correlation = _correlation(leaning / logs.lengths, episode_scores(logs))
-    return float(correlation * np.sqrt(max(len(leaning) - 2, 0) / (1 + 1e-6 - correlation**2)))
+    r = correlation(leaning / logs.lengths, episode_scores(logs))
+    return float(r * np.sqrt(max(len(leaning) - 2, 0) / (1 + 1e-6 - r**2)))
 
 
 def _agreement(logs: ScaledLogs, reading: Reading, noise: np.ndarray) -> float:
@@ -189,11 +190,7 @@ def _delivery(logs: ScaledLogs, promised: np.ndarray, surprises: np.ndarray, gam
 def _persistence(logs: ScaledLogs, departures: np.ndarray) -> float:
     linked = np.flatnonzero(~logs.ends)
     varied = departures.T[logs.actions.std(axis=0) > 0]
-    return max((_correlation(each[linked], each[linked + 1]) for each in varied), default=0.0)
-
-
-def _correlation(x: np.ndarray, y: np.ndarray) -> float:
-    return float(np.corrcoef(x, y)[0, 1]) if len(x) > 2 and np.ptp(x) > 0 and np.ptp(y) > 0 else 0.0
+    return max((correlation(each[linked], each[linked + 1]) for each in varied), default=0.0)
 
 
 def _between(value: float, none: float, full: float) -> float:
