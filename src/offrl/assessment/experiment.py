@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
 
 from offrl.assessment.episodes import Episodes, Window
-from offrl.assessment.models import Models
+from offrl.assessment.findings import MARGIN
+from offrl.assessment.models import Fit, Models
 from offrl.assessment.replay import Rollouts, draw, replay
 from offrl.assessment.results import Experiment
 from offrl.assessment.wording import episode_word, has_costs, number, percent
@@ -28,12 +30,12 @@ SHRINKINGS = (1, 0.7, 0.5)
 def next_experiment(models: Models, more_episodes: float) -> Experiment:
     """Its noise is fresh at each step, which is how a verdict tells it from an unlogged cause."""
     episodes, trial = models.episodes, _Trial(models)
-    for scale in SHRINKINGS:
+    for scale in SHRINKINGS[-1:] if trial.misses_controller else SHRINKINGS:
         cost, breaches = trial.run(scale)
         if not breaches and (cost or 0) <= AFFORDABLE * max(abs(episodes.returns.mean()), episodes.deviation):
             break
     sizes, chances = scale * trial.sizes, scale * trial.chances
-    faintest = min((sizes / trial.ranges)[sizes > 0], default=NOISE)
+    faintest = min((sizes / trial.ranges)[sizes > 0], default=scale * NOISE)
     steps = min(MOST_STEPS, max(STEPS * max(1, NOISE / faintest), more_episodes * episodes.lengths.mean()))
     needed = max(FEWEST_EPISODES, math.ceil(steps / episodes.lengths.mean() / 10) * 10)
     noise = {
@@ -42,7 +44,8 @@ def next_experiment(models: Models, more_episodes: float) -> Experiment:
             episodes.spec.action_names, sizes, chances, trial.gaps, strict=True
         )
     }
-    words = _words(episodes, noise, chances, needed) + trial.price(cost, needed, breaches)
+    words = _words(episodes, noise, chances, needed) + trial.price(cost, needed)
+    words += " Even at this size, breaches of --keep may rise while it runs." * breaches
     return Experiment(noise, 1, needed, cost, words)
 
 
@@ -52,6 +55,7 @@ class _Trial:
     def __init__(self, models: Models) -> None:
         episodes, fit = models.episodes, models.fit
         self.episodes, self.fit, self.seed = episodes, fit, models.seed
+        self.misses_controller = fit is not None and _falls_short(fit, episodes)
         space, rules = episodes.spec.action, episodes.spec.rules
         choices = {0: space} if isinstance(space, Discrete) else space.choices
         self.ranges = np.subtract(space.high, space.low) if isinstance(space, Continuous) else np.ones(1)
@@ -76,11 +80,16 @@ class _Trial:
         """What it costs in an episode, and whether breaches rise."""
         if self.fit is None:
             return None, False
-        noisy, steady = self._replay(scale), self._replay(0)
+        noisy, steady = self._replay(scale), self._steady
         logged = self.episodes.breaches.sum(axis=0) / len(self.episodes.data)
         rates = [each.breaches.sum(axis=(0, 1)) / each.steps.sum() for each in (noisy, steady)]
         rises = rates[0] > 1.25 * np.maximum(rates[1], logged) + 1e-4
-        return max(0.0, float((steady.returns - noisy.returns).mean())), bool(rises.any())
+        cost = max(0.0, float((steady.returns - noisy.returns).mean()))
+        return None if self.misses_controller else cost, bool(rises.any())
+
+    @cached_property
+    def _steady(self) -> Rollouts:
+        return self._replay(0)
 
     def _replay(self, scale: float) -> Rollouts:
         assert self.fit is not None
@@ -110,9 +119,14 @@ class _Trial:
 
         return replay(self.fit.simulator, self.fit.controlled, act, rng, moments=controller.moments)
 
-    def price(self, cost: float | None, needed: int, breaches: bool) -> str:
-        if cost is None or self.fit is None:
+    def price(self, cost: float | None, needed: int) -> str:
+        if self.fit is None:
             return " These logs are too few to say what that would cost, so watch the first episodes."
+        if cost is None:
+            return (
+                " The models cannot say what that would cost, since even with no noise that controller does "
+                "worse in them than in the logs. So the noise is kept small: watch the first episodes."
+            )
         data, logged = self.episodes.data, abs(float(self.episodes.returns.mean()))
         change = "raise the cost" if has_costs(data) else "lower the reward"
         words = (
@@ -123,21 +137,30 @@ class _Trial:
             not self.episodes.discrete and self.fit.controller.unidentified.any()
         ):
             words += " The logs hardly show what such changes do, so that is rough: watch the first episodes."
-        return words + " Even at this size, breaches of --keep may rise while it runs." * breaches
+        return words
+
+
+def _falls_short(fit: Fit, episodes: Episodes) -> bool:
+    """Whether the model of the controller does worse than the logs. Noise would then have little to spoil."""
+    shortfall = episodes.returns[fit.controlled].mean() - fit.steady.returns.mean()
+    return bool(shortfall > MARGIN * episodes.deviation)
 
 
 def _words(episodes: Episodes, noise: dict[str, float], chances: np.ndarray, needed: int) -> str:
-    changes = [
+    varied = [
+        (name, size, chance) for (name, size), chance in zip(noise.items(), chances, strict=True) if size
+    ]
+    amounts = ", ".join(f"{size:g} to '{name}'" for name, size, chance in varied if not chance)
+    changes = [f"add random noise with a deviation of {amounts}"] if amounts else []
+    changes += [
         f"give '{name}' another value at random on about 1 step in {1 / chance:.0f}"
+        for name, _, chance in varied
         if chance
-        else f"add random noise with a deviation of {size:g} to '{name}'"
-        for (name, size), chance in zip(noise.items(), chances, strict=True)
-        if size
     ]
     changes = changes or ["try other values of its actions, which the logs never do"]
-    rules = ", and keep the rules in front of the result" * episodes.spec.rules.on_actions
+    rules = " Keep the rules in front of the result." * episodes.spec.rules.on_actions
     return (
         f"Run the present controller for {count(needed, episode_word(episodes.data))}, and "
-        f"{', and '.join(changes)}. Draw afresh at each step, do not let the controller build on the "
-        f"noise{rules}."
+        f"{', and '.join(changes)}. Draw afresh at each step, and do not let the controller build on "
+        f"the noise.{rules}"
     )

@@ -74,7 +74,7 @@ class Experiment:
         noise: A standard deviation for each action. A choice is then rounded to its nearest value.
         hold: The steps for which each draw stays.
         episodes: How many to run.
-        cost: The likely loss of reward in each. None where the logs are too few to say.
+        cost: The likely loss of reward in each. None where the models cannot say.
         words: The same, for a person to read. The wording may change.
     """
 
